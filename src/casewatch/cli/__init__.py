@@ -1,0 +1,107 @@
+"""The command line. A command's module is imported only when it runs, so that every start is quick."""
+
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from casewatch import __version__
+
+# job -> command -> (module in this package, summary). The module holds a click command named `<command>_command`.
+COMMANDS = {
+    "Start": {
+        "init": ("init", "Lay the kit into this folder, with an example or your own system"),
+        "validate": ("validate", "Check suites or a contract for mistakes"),
+        "list": ("cases", "List the cases"),
+        "schema": ("cases", "Print the JSON Schema of a case or a suite, for editors"),
+    },
+    "Run": {
+        "run": ("run", "Run the cases, judge the gate and write the reports"),
+        "merge": ("run", "Judge the results of all shards as one run"),
+    },
+    "Read": {
+        "report": ("report", "Show an earlier run again and rebuild its reports"),
+        "history": ("history", "List runs, and the flakiest, slowest and longest-failing cases"),
+        "cache": ("cache", "Show the size of the cache, or clear it"),
+    },
+    "Grow": {
+        "add": ("add", "Turn an incident into a case, and run it"),
+        "import": ("importing", "Turn logs or a promptfoo config into cases"),
+        "understand": ("understand", "Look at this repository and propose how to start"),
+        "synthesize": ("synthesize", "Turn an EvalGate quality profile into drafts"),
+        "promote": ("promote", "Move drafts into the gate"),
+        "connect": ("connect", "Teach a coding agent this workflow"),
+    },
+    "Tend": {
+        "accept": ("accept", "Make the last complete run the baseline"),
+        "ratchet": ("ratchet", "Raise the threshold to what recent runs support"),
+        "prune": ("prune", "Propose cases that no longer earn their place"),
+        "calibrate": ("calibrate", "Check the grader against people's labels"),
+    },
+    "Gate other tools": {
+        "check": ("contracts", "Apply a release contract to any tool's results"),
+        "explain": ("contracts", "Show how a contract reached its verdict, rule by rule"),
+        "diff": ("diff", "Compare two results files, or two contracts"),
+        "approve": ("approvals", "Approve results that a contract holds for review"),
+        "reject": ("approvals", "Reject results that a contract holds for review"),
+    },
+}
+_MODULES = {name: module for commands in COMMANDS.values() for name, (module, _) in commands.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if ctx.resilient_parsing:
+                return None
+            from casewatch.errors import suggest
+
+            ctx.fail(f'unknown command "{cmd_name}"{suggest(cmd_name, _MODULES)}')
+        module = importlib.import_module(f"casewatch.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, commands in COMMANDS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(10), summary) for name, (_, summary) in commands.items()])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="""\b
+Examples:
+  casewatch init --python app/bot.py:answer
+  casewatch run
+  casewatch add support/late-refund --input "A refund after 45 days?" --contains "30 days"
+
+Exit codes: 0 PASS, 1 BLOCK, 2 REQUIRES_APPROVAL, 3 ERROR.""",
+)
+@click.version_option(__version__, prog_name="casewatch")
+def casewatch() -> None:
+    """Does the AI still work? Evals for every pull request, and every week."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """A command returns its exit code, or nothing for 0. Whatever goes wrong exits 3, which no verdict uses."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = casewatch.main(arguments, "casewatch", standalone_mode=False)
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except Exception as error:
+        from casewatch.cli.output import report_failure
+
+        report_failure(error, as_json="--json" in arguments)
+        code = 3
+    sys.exit(code or 0)

@@ -1,0 +1,60 @@
+"""What all commands share: `--json`, `--apply`, and how a failure is told."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+import click
+import msgspec
+
+from casewatch.errors import Problem, UsageError
+from casewatch.redaction import redacted
+from casewatch.reporting.console import say
+from casewatch.results import Reason, Run
+from casewatch.values import Json, encode
+from casewatch.words import plural
+
+_MOST_PROBLEMS = 200
+_LIVE = re.compile(rb"##(?=(?:vso)?\[)")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
+apply_option = click.option("--apply", is_flag=True, help="Make the change. Without it, only show it.")
+
+
+def print_json(value: Json) -> None:
+    print_encoded([msgspec.json.format(encode(redacted(value))), b"\n"])
+
+
+def print_encoded(parts: Iterable[bytes]) -> None:
+    """JSON is UTF-8 on any console. An escape keeps "##[" from commanding a CI runner, and parses the same."""
+    sys.stdout.flush()
+    for part in parts:
+        sys.stdout.buffer.write(_LIVE.sub(rb"#\\u0023", part))
+    sys.stdout.buffer.flush()
+
+
+def report_failure(error: Exception, as_json: bool) -> None:
+    code = "usage"
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        say(error.format_message(), err=True)
+        return
+    if isinstance(error, UsageError):
+        problems = error.problems
+    elif isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        problems = [Problem(error.format_message() + (f" (see: {context.command_path} --help)" if context else ""))]
+    elif isinstance(error, OSError):
+        code, problems = "io", [Problem(error.strerror or str(error), error.filename and str(error.filename))]
+    else:
+        import traceback
+
+        say("".join(traceback.format_exception(error)), err=True)
+        code, problems = "crash", [Problem(f"casewatch itself failed, which is a bug: {error!r}")]
+    for problem in problems[:_MOST_PROBLEMS]:
+        say(str(problem) if problem.file else f"error: {problem}", "red", err=True)
+    if len(problems) > 1:
+        shown = f"; the first {_MOST_PROBLEMS} are shown" if len(problems) > _MOST_PROBLEMS else ""
+        say(plural(len(problems), "problem") + shown, err=True)
+    if as_json:
+        reasons = (Reason(code, None, str(problem), "ERROR", problem.file, problem.line) for problem in problems)
+        print_json(Run(status="ERROR", reasons=tuple(reasons)))

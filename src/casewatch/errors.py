@@ -1,0 +1,33 @@
+"""Faults in what the user gave us. Each has a place, a cause and, where we can tell, the fix."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.message}" if place else self.message
+
+
+class UsageError(Exception):
+    """Bad usage, configuration or input. The command line prints the problems and exits 3."""
+
+    def __init__(self, *problems: Problem | str) -> None:
+        self.problems = [Problem(problem) if isinstance(problem, str) else problem for problem in problems]
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else the choices."""
+    import difflib
+
+    known = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.casefold(), known, n=1):
+        return f'; did you mean "{known[near[0]]}"?'
+    names = sorted(known.values())
+    return f"; choose from {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}" if names else ""

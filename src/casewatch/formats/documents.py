@@ -1,0 +1,162 @@
+"""A YAML or JSON file as a value that knows its lines, and that value as a typed struct."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from casewatch.errors import Problem, UsageError, suggest
+from casewatch.formats.files import read_text
+from casewatch.formats.json_text import RepeatedKey, parse_json
+from casewatch.formats.yaml_text import parse_yaml
+from casewatch.redaction import excerpt
+from casewatch.values import Json, KeyPath, Numeral, dotted, map_leaves
+
+T = TypeVar("T")
+
+_PLAIN_WORDS = {
+    "`": "",
+    "Expected": "should be",
+    "array": "a list",
+    "object": "a mapping",
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    " | null": "",
+    " | ": " or ",
+}
+
+
+class Document:
+    """A file's value, or one row's. Problems gather here, so that all are reported in one pass."""
+
+    __slots__ = ("file", "problems", "row", "text", "value")
+
+    def __init__(self, value: Json, file: str, text: str = "", row: int | None = None) -> None:
+        self.value, self.file, self.text, self.row = value, file, text, row
+        self.problems: list[Problem] = []
+
+    def refuse(self, path: KeyPath, message: str) -> None:
+        self.problems.append(Problem(message, self.file, self.row or self._find(path)[0]))
+
+    def spelling(self, path: KeyPath) -> str | None:
+        """How the scalar at `path` was typed."""
+        node = self._find(path)[1]
+        return node.value if isinstance(node, yaml.ScalarNode) else None
+
+    def _find(self, path: KeyPath) -> tuple[int, yaml.Node | None]:
+        # Lines are needed only for messages, so the text is composed again rather than on every load.
+        try:
+            node = next(yaml.compose_all(self.text, yaml.CBaseLoader), None)
+        except yaml.YAMLError:
+            return 1, None
+        line = node.start_mark.line if node else 0
+        for step in path:
+            children: dict[str | int, tuple[yaml.Node, yaml.Node]] = {}
+            if isinstance(node, yaml.MappingNode):
+                children = {key.value: (key, child) for key, child in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                children = {index: (child, child) for index, child in enumerate(node.value)}
+            if step in children:
+                start, node = children[step]
+                line = start.start_mark.line
+            elif step != 0:  # a lone item may stand for a list of one
+                return line + 1, None
+        return line + 1, node
+
+    def convert(self, value: Json, kind: type[T], path: KeyPath = ()) -> T | None:
+        """`value` as `kind`; or None, with a problem noted for each part that does not fit."""
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError:
+            value = map_leaves(value, lambda leaf: float(leaf) if isinstance(leaf, Numeral) else leaf)
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError as error:
+            known = len(self.problems)
+            self._explain_parts(value, kind, path)
+            if len(self.problems) == known:
+                self.refuse(path, _in_plain_words(str(error), value, kind, path))
+            return None
+
+    def _explain_parts(self, value: Json, kind: Any, path: KeyPath) -> None:
+        for option in _alternatives(kind):
+            origin, arguments = getattr(option, "__origin__", None), getattr(option, "__args__", ())
+            if isinstance(value, dict) and isinstance(option, type) and issubclass(option, msgspec.Struct):
+                self._explain_fields(value, option, path)
+            elif isinstance(value, dict) and origin is dict:
+                for key, item in value.items():
+                    self.convert(item, arguments[1], (*path, key))
+            elif isinstance(value, list) and origin in (list, tuple):
+                for index, item in enumerate(value):
+                    self.convert(item, arguments[0], (*path, index))
+
+    def _explain_fields(self, value: dict[str, Json], kind: type[msgspec.Struct], path: KeyPath) -> None:
+        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        hints = ""
+        for key, item in value.items():
+            if key in fields:
+                self.convert(item, fields[key].type, (*path, key))
+            elif kind.__struct_config__.forbid_unknown_fields:
+                hints += (hint := suggest(key, (name for name in fields if name != "$schema")))
+                self.refuse((*path, key), f'unknown key "{key}"{hint}')
+        for name, field in fields.items():
+            if field.required and name not in value and f'"{name}"' not in hints:
+                self.refuse(path, f'"{dotted((*path, name))}" is missing')
+
+
+def _alternatives(kind: Any) -> list[Any]:
+    from types import UnionType
+    from typing import Annotated, Union, get_args, get_origin
+
+    if get_origin(kind) is Annotated:
+        return _alternatives(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for part in get_args(kind) for option in _alternatives(part)]
+    return [kind]
+
+
+def _in_plain_words(error: str, value: Json, kind: Any, path: KeyPath) -> str:
+    subject = f'"{dotted(path)}"' if path else "the file"
+    if error.startswith("Invalid enum value"):
+        choices = [str(choice) for option in _alternatives(kind) for choice in getattr(option, "__args__", ())]
+        return f"{subject} cannot be {excerpt(value)}{suggest(str(value), choices)}"
+    if not error.startswith("Expected"):
+        return f"{subject}: {error}" if path else error
+    wanted = re.sub(r"`|\w+| \| null| \| ", lambda word: _PLAIN_WORDS.get(word[0], word[0]), error.split(", got")[0])
+    return f"{subject} {wanted}, but is {'empty' if value is None else excerpt(value, 60)}"
+
+
+def json_problem(error: ValueError, text: str, name: str, row: int | None = None) -> Problem:
+    line = getattr(error, "lineno", None)
+    if isinstance(error, RepeatedKey):
+        line = text.count("\n", 0, max(text.rfind(f'"{error.key}"'), 0)) + 1
+    cause = str(getattr(error, "msg", error))
+    if re.search(r",\s*[]}]", text[max(getattr(error, "pos", 0) - 200, 0) : getattr(error, "pos", 0) + 1]):
+        cause += " (JSON allows no comma before a closing bracket)"
+    return Problem(f"not valid JSON: {cause}", name, row or line)
+
+
+def parse_document(text: str, name: str) -> Document:
+    """YAML where the name says so, and otherwise JSON. Raises UsageError where no value can be read."""
+    if name.lower().endswith((".yaml", ".yml")):
+        value, problems = parse_yaml(text, name)
+        document = Document(value, name, text)
+        document.problems = problems
+        return document
+    try:
+        return Document(parse_json(text), name, text)
+    except ValueError as error:
+        raise UsageError(json_problem(error, text, name)) from None
+
+
+def read_struct(path: str | Path, kind: type[T]) -> T:
+    """A whole file as `kind`, or UsageError with everything that is wrong with it."""
+    document = parse_document(read_text(path), str(path))
+    value = document.convert(document.value, kind)
+    if value is None or document.problems:
+        raise UsageError(*document.problems)
+    return value

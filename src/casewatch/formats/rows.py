@@ -1,0 +1,111 @@
+"""CSV and JSONL files as rows with line numbers, read as spreadsheets and people save them."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from casewatch import limits
+from casewatch.errors import Problem, UsageError
+from casewatch.formats.documents import json_problem
+from casewatch.formats.json_text import parse_json
+from casewatch.values import Json, normal
+
+DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 20  # lines; above the header there may be a title, or Excel's "sep=;"
+
+
+class Table(NamedTuple):
+    header: list[str]  # trimmed, otherwise as typed
+    rows: Iterator[tuple[int, list[str]]]  # the first line of each row, and a cell for each column
+    delimiter: str
+    line: int  # of the header
+
+
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case and spacing: `Not contains` is `not_contains`."""
+    return re.sub(r"[\s_-]+", "_", normal(name).casefold())
+
+
+def read_csv(
+    lines: Iterable[str], name: str, wanted: Collection[str], delimiters: str = DELIMITERS, quote: str = '"'
+) -> Table:
+    """The table whose header is the first row with the most of the `wanted` columns.
+
+    `lines` must keep their line ends: a file opened with `newline=""`, or `io.StringIO(text, newline="")`.
+    """
+    csv.field_size_limit(limits.DOCUMENT_BYTES)
+    lines = iter(lines)
+    head = list(islice(lines, _HEADER_WITHIN))
+    keys = {column_key(column) for column in wanted}
+    candidates = [
+        (len(keys.intersection(map(column_key, cells))), -index, len(cells), -order)
+        for order, delimiter in enumerate(delimiters)
+        for index, line in enumerate(head)
+        for cells in csv.reader([line[:100_000]], delimiter=delimiter, quotechar=quote, skipinitialspace=True)
+    ]
+    found, index, _, order = max(candidates, default=(0, 0, 0, 0))
+    if not found:
+        first = next((line.strip() for line in head if line.strip()), "")
+        seen = f"its first line is {first[:80]!r}" if first else "the file is empty"
+        raise UsageError(Problem(f"no header row with a column named {' or '.join(wanted)}; {seen}", name, 1))
+    delimiter = delimiters[-order]
+    rows = csv_rows(chain(head[-index:], lines), name, delimiter, quote, first_line=1 - index)
+    line, header = next(rows)
+    header = [cell.strip() for cell in header]
+    while not header[-1]:
+        header.pop()
+    named = [column_key(cell) for cell in header if cell]
+    if twice := next((cell for cell in header if named.count(column_key(cell)) > 1), None):
+        raise UsageError(Problem(f'the column "{twice}" is given twice', name, line))
+    return Table(header, _fitted(rows, len(header), name, delimiter), delimiter, line)
+
+
+def csv_rows(
+    lines: Iterable[str], name: str, delimiter: str, quote: str = '"', first_line: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """Every row that is not blank, with no regard for a header."""
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
+    line = first_line
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        message = f"not valid CSV: {error}; a cell that starts with a quote must end with one, and double those inside"
+        raise UsageError(Problem(message, name, line)) from None
+
+
+def _fitted(
+    rows: Iterator[tuple[int, list[str]]], width: int, name: str, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    for line, cells in rows:
+        if len(cells) != width:
+            if "".join(cells[width:]).strip():
+                message = f"{len(cells)} cells under {width} columns; put quotes around a cell that holds {delimiter!r}"
+                raise UsageError(Problem(message, name, line))
+            cells = (cells + [""] * width)[:width]
+        yield line, cells
+
+
+def read_jsonl(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Json] | Problem]]:
+    """An object a line. A bad line is yielded as its problem, so that the caller can report them all."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            row = parse_json(line)
+        except ValueError as error:
+            yield number, json_problem(error, line, name, number)
+        else:
+            yield number, row if isinstance(row, dict) else Problem("each line must be one JSON object", name, number)
+
+
+def jsonl_objects(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Json]]]:
+    """As `read_jsonl`, but the first bad line is raised."""
+    for number, row in read_jsonl(lines, name):
+        if isinstance(row, Problem):
+            raise UsageError(row)
+        yield number, row

@@ -1,0 +1,148 @@
+"""YAML to JSON values. What was typed is what is meant: `no`, `007`, `12:30` and dates stay text."""
+
+import re
+from typing import Any
+
+import yaml
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+from yaml.events import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, StreamEndEvent
+
+from casewatch import limits
+from casewatch.errors import Problem, UsageError
+from casewatch.values import Json, encode, numeral
+
+_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_NUMBER = re.compile(r"(?:-(?!0$))?(?:0|[1-9][0-9]{0,99})((?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)")
+_CUT_BY_COMMENT = re.compile(r"[ \t]+#[^\s#]| # [0-9]")
+_QUOTE = "put the text in quotes"
+_HINTS = {
+    "mapping values are not allowed": f'text with ": " in it needs quotes; {_QUOTE}, or mend the indentation',
+    "cannot start any token": f"indent with spaces, not tabs; if the text starts with @, ` or %, {_QUOTE}",
+    "tab character": "indent with spaces, not tabs",
+    "unknown escape": "inside double quotes a backslash escapes; use single quotes",
+    "did not find expected": f"check the indentation and the brackets; if this is text, {_QUOTE}",
+}
+
+
+def plain_value(text: str) -> Json:
+    """What an unquoted scalar stands for."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if number := _NUMBER.fullmatch(text):
+        return numeral(text) if number[1] else int(text)
+    return text
+
+
+def parse_yaml(text: str, name: str) -> tuple[Json, list[Problem]]:
+    """The value, and the problems that did not stop us from reading on. Any other is raised."""
+    reader = _Reader(text, name)
+    try:
+        return reader.document(), reader.problems
+    except yaml.MarkedYAMLError as error:
+        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in (error.problem or "")), "")
+        unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "")
+        mark = error.context_mark if unclosed else error.problem_mark
+        raise UsageError(Problem(f"not valid YAML: {error.problem}{hint}", name, mark and mark.line + 1)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        message = f"holds the control character U+{error.character:04X}; remove it, or save the file as UTF-8"
+        raise UsageError(Problem(message, name, line)) from None
+
+
+class _Reader:
+    """Builds values straight from libyaml's events, which is both stricter and quicker than PyYAML's loaders."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self.text, self.name = text, name
+        self.next = CParser(text).get_event
+        self.has_hash = "#" in text
+        self.anchors: dict[str, Json] = {}
+        self.expanded = 0
+        self.problems: list[Problem] = []
+
+    def problem(self, event: Any, message: str) -> Problem:
+        return Problem(message, self.name, event.start_mark.line + 1)
+
+    def document(self) -> Json:
+        self.next()
+        found = None
+        while type(start := self.next()) is not StreamEndEvent:
+            value = self.value(self.next(), 0)
+            self.next()
+            if found is None:
+                found = value
+            elif value is not None:
+                raise UsageError(self.problem(start, '"---" starts a second document; give each its own file'))
+        return found
+
+    def value(self, event: Any, depth: int) -> Json:
+        kind = type(event)
+        if kind is AliasEvent:
+            return self.alias(event, depth)
+        if event.tag and event.tag != "tag:yaml.org,2002:str":
+            self.problems.append(self.problem(event, f'YAML reads "{event.tag}" as a type tag; {_QUOTE}'))
+        if kind is ScalarEvent:
+            value = event.value
+            if event.implicit[0]:
+                value = plain_value(value)
+                if self.has_hash and (value is None or type(value) is str):
+                    self.refuse_cut_text(event)
+        elif depth >= limits.NESTING:
+            raise UsageError(self.problem(event, f"nested deeper than the limit of {limits.NESTING} levels"))
+        elif kind is MappingStartEvent:
+            value = self.mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self.next()) is not SequenceEndEvent:
+                value.append(self.value(item, depth + 1))
+        if event.anchor:
+            self.anchors[event.anchor] = value
+        return value
+
+    def mapping(self, depth: int) -> dict[str, Json]:
+        mapping: dict[str, Json] = {}
+        merged: dict[str, Json] = {}
+        while type(key := self.next()) is not MappingEndEvent:
+            if type(key) is not ScalarEvent:
+                raise UsageError(self.problem(key, f"a key must be text; if a value starts with {{ or [, {_QUOTE}"))
+            name, value = key.value, self.value(self.next(), depth)
+            if name == "<<" and key.implicit[0]:
+                for part in value if isinstance(value, list) else [value]:
+                    if not isinstance(part, dict):
+                        raise UsageError(self.problem(key, '"<<" merges mappings only'))
+                    merged = part | merged
+            elif name in mapping:
+                self.problems.append(self.problem(key, f'"{name}" is given twice; join the two under one key'))
+            else:
+                mapping[name] = value
+        return merged | mapping if merged else mapping
+
+    def alias(self, event: Any, depth: int) -> Json:
+        if event.anchor not in self.anchors:
+            raise UsageError(self.problem(event, f'YAML reads "*{event.anchor}" as an alias, and has none; {_QUOTE}'))
+        value = self.anchors[event.anchor]
+        self.expanded += len(encode(value))
+        if self.expanded > limits.ALIAS_BYTES:
+            message = f"aliases expand past the limit of {limits.ALIAS_BYTES // limits.MIB} MiB"
+            raise UsageError(self.problem(event, message))
+        if depth + nesting(value) > limits.NESTING:
+            raise UsageError(self.problem(event, f"nested deeper than the limit of {limits.NESTING} levels"))
+        return value
+
+    def refuse_cut_text(self, event: Any) -> None:
+        if _CUT_BY_COMMENT.match(self.text, event.end_mark.index):
+            rest = self.text[event.end_mark.index : event.end_mark.index + 40].splitlines()[0].strip()
+            message = f'YAML drops "{rest}" as a comment; {_QUOTE} (for a real comment, write "  # " before it)'
+            self.problems.append(self.problem(event, message))
+
+
+def nesting(value: Json) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return depth

@@ -1,0 +1,11 @@
+"""The sizes past which input is refused. Each is far above what a real suite brings."""
+
+MIB = 1024 * 1024
+
+DOCUMENT_BYTES = 16 * MIB  # one YAML or JSON file, or one file that a case refers to
+ROWS_BYTES = 1024 * MIB  # a CSV or JSONL file that is read whole, or stored results
+REPLY_BYTES = 16 * MIB
+NESTING = 100
+ALIAS_BYTES = 16 * MIB  # what the aliases of one YAML file may expand to
+REGEX_SECONDS = 2.0
+RETRY_AFTER_SECONDS = 120

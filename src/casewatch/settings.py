@@ -1,0 +1,126 @@
+"""What `_suite.yaml` and a case file may hold. Loading validates against these types; editors get their schema."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, field
+
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Share = Annotated[float | str, Meta(description="From 0 to 1, or a percentage such as 78%")]
+Repeat = Annotated[int, Meta(ge=1, le=1000, description="Trials; a case passes only where all of them do")]
+Assertions = Annotated[Any, Meta(description="A list of checks, such as `- contains: refund`")]
+Criteria = Annotated[Any, Meta(description="A list of statements that the grader must find true of the output")]
+Prompt = Annotated[str, Meta(description="The name of a template in grader_prompts/")]
+
+KINDS = ("python", "command", "http", "openai", "replay")
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class OpenAI(Settings, frozen=True):
+    """A model behind an OpenAI-compatible API."""
+
+    model: Text
+    base_url: str | None = None
+    api_key_env: Annotated[str | None, Meta(description="The variable that holds the key")] = None
+    headers: dict[str, str] = {}
+    prompt: Annotated[str | None, Meta(description="A file with the system prompt")] = None
+    params: Annotated[dict[str, Any], Meta(description="Further fields of the request")] = {}
+    api: Literal["chat", "responses"] = "chat"
+
+
+class Http(Settings, frozen=True):
+    """A server that takes a POST."""
+
+    url: Text
+    headers: dict[str, str] = {}
+    body: Annotated[Any, Meta(description="JSON in which {{input}}, {{input.key}} and {{id}} are filled in")] = None
+    version: Any = None
+
+
+class Price(Settings, frozen=True):
+    """US dollars for a million tokens."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+
+
+class System(Settings, frozen=True):
+    """What is called: exactly one of python, command, http, openai and replay."""
+
+    python: Annotated[str | None, Meta(description="file.py:function, or module:function")] = None
+    command: Annotated[list[Any] | str | None, Meta(description="A program and its arguments")] = None
+    http: Http | None = None
+    openai: OpenAI | None = None
+    replay: Annotated[str | None, Meta(description="A JSONL file of stored answers")] = None
+    output: Annotated[str | None, Meta(description="The path to the answer in a JSON reply")] = None
+    watch: Annotated[list[str] | str | None, Meta(description="The files that decide answers; turns caching on")] = None
+    watch_env: list[str] = []
+    version: Annotated[Any, Meta(description="What a server runs; turns caching on")] = None
+    interpreter: Annotated[str | None, Meta(description="The Python that runs the function")] = None
+    stdin: Literal["json", "text"] = "json"
+    price: Price | None = None
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+
+class GateFile(Settings, frozen=True):
+    """The rules that decide the verdict."""
+
+    threshold: Share | None = None
+    critical_tags: Any = None
+    tags: dict[str, Share] = {}
+    metrics: dict[str, Share] = {}
+    max_errors: Count = 0
+    max_newly_failing: Count | None = None
+    flaky: Literal["fail", "majority"] = "fail"
+    contract: str | None = None
+
+
+class SuiteFile(Settings, frozen=True):
+    """A suite: its system, its grader and its gate."""
+
+    system: System
+    grader: System | None = None
+    embeddings: OpenAI | None = None
+    gate: GateFile | None = None
+    assert_: Assertions = field(name="assert", default=None)
+    rubric: Criteria = None
+    grader_prompt: Prompt = "rubric"
+    repeat: Repeat = 1
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 16
+    timeout: Annotated[float, Meta(gt=0, le=86400, description="Seconds for a whole call")] = 60
+    retries: Count = 3
+    requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    cache_days: Annotated[float, Meta(ge=0)] = 14
+    max_steps: Annotated[int, Meta(ge=1, description="Rounds of canned tool results")] = 8
+
+
+class Examples(Settings, frozen=True):
+    """Outputs that prove that the expectations bite."""
+
+    good: list[Any] = []
+    bad: list[Any] = []
+
+
+class CaseFile(Settings, frozen=True):
+    """One input, and what the answer must be like."""
+
+    input: Annotated[Any, Meta(description="Text, a mapping or a list, passed on untouched")]
+    id: Any = None
+    tags: Any = None
+    source: Any = None
+    notes: Any = None
+    exact: Annotated[Any, Meta(description="The whole answer")] = UNSET
+    assert_: Assertions = field(name="assert", default=None)
+    rubric: Criteria = None
+    expected: Annotated[Any, Meta(description="A reference for checks and the grader")] = UNSET
+    examples: Examples | None = None
+    repeat: Repeat | None = None
+    grader_prompt: Prompt | None = None
+    tool_results: Annotated[dict[str, Any], Meta(description="What each tool returns, by its name")] = {}
+    schema: str | None = field(name="$schema", default=None)
