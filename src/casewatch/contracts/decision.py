@@ -1,0 +1,75 @@
+"""What applying a contract yields, and rules and values in words."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from casewatch.contracts.model import Action, Comparison, Contract, EvalResult, Rule, Signal, SignalCondition
+from casewatch.redaction import excerpt
+from casewatch.results import Status
+from casewatch.rules import Metric
+from casewatch.values import Json
+
+WHOLE_EVAL = "*"  # stands for the metric, where the eval itself is missing
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """One rule, applied to one result."""
+
+    eval_name: str
+    rule: Rule
+    action: Action
+    met: bool
+    explanation: str
+    actual: Metric | None = None  # None is missing
+    reference: Metric | None = None  # the threshold, or the baseline's value
+    delta: float | None = None
+    file: str | None = None
+
+
+class PolicyStep(Struct, frozen=True):
+    """A policy rule that was tried, or the default. One that lacks its data is `unknown`, and counts as a failure."""
+
+    rule: str  # its path in the contract
+    result: Literal["matched", "no match", "unknown"]
+    status: Status
+    explanation: str
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    contract: Contract
+    environment: str
+    status: Status
+    summary: str
+    outcomes: tuple[Outcome, ...]
+    policy: tuple[PolicyStep, ...]
+    results: tuple[EvalResult, ...]
+    baselines: tuple[EvalResult, ...]
+    signals: tuple[Signal, ...]
+
+    @property
+    def violations(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if not outcome.met]
+
+    @property
+    def deciding_steps(self) -> list[PolicyStep]:
+        return [step for step in self.policy if step.result != "no match"]
+
+
+def shown(value: Json) -> str:
+    # Twelve digits hide a float's noise, and still show why a value a hair short fails.
+    return f"{value:.12g}" if isinstance(value, float) else excerpt(value, 60)
+
+
+def rule_in_words(rule: Comparison) -> str:
+    reference = shown(rule.threshold) if rule.baseline == "fixed" else rule.baseline
+    return f"{rule.metric} {rule.operator} {reference}" + (
+        f" (max_delta {shown(rule.tolerance)})" * bool(rule.tolerance)
+    )
+
+
+def signal_in_words(wanted: SignalCondition) -> str:
+    subject = " ".join(filter(None, ("a", wanted.type, "signal", wanted.name and f'"{wanted.name}"')))
+    if wanted.operator is None:
+        return f"{subject} is present"
+    return f"{subject} has {wanted.field or 'value'} {wanted.operator} {shown(wanted.value)}"
