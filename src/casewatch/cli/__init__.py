@@ -45,6 +45,7 @@ COMMANDS = {
         "check": ("contracts", "Apply a release contract to any tool's results"),
         "explain": ("contracts", "Show how a contract reached its verdict, rule by rule"),
         "diff": ("diff", "Compare two results files, or two contracts"),
+        "contract-diff": ("diff", "Compare two contracts, under Geval's name for it"),
         "approve": ("approvals", "Approve results that a contract holds for review"),
         "reject": ("approvals", "Reject results that a contract holds for review"),
     },

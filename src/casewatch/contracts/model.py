@@ -182,8 +182,10 @@ class EvalResult(Struct, frozen=True, omit_defaults=True, rename="camel"):
     timestamp: str | None = None
     metadata: dict[str, Json] = {}
     file: str | None = None
+    rows: int | None = None
+    skipped: dict[str, int] = {}  # for each metric, the rows that had no value for it
     absent: dict[str, str] = {}  # why a metric has no value, where that is known
-    notes: tuple[str, ...] = ()  # such as how many rows were skipped
+    notes: tuple[str, ...] = ()
     empty: str | None = None  # in words, that the file has no rows
     scores: tuple[str, ...] = ()  # metrics of which more is better, whatever their names suggest
 

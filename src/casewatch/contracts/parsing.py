@@ -119,6 +119,11 @@ def policy_rules(contract: Contract) -> Iterator[tuple[KeyPath, PolicyRule]]:
                 yield ("policy", "environments", name, "rules", index), rule
 
 
+def comparisons(contract: Contract) -> Iterator[Comparison]:
+    yield from (rule for required in contract.required_evals for rule in required.rules)
+    yield from (rule.when.eval for _, rule in policy_rules(contract) if rule.when.eval)
+
+
 def _read(text: str, name: str, for_suite: bool) -> tuple[_ContractDocument, Contract | None]:
     document = _ContractDocument(parse_document(text, name))
     contract = document.convert(document.value, Contract)

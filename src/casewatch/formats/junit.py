@@ -57,7 +57,7 @@ def _add(parent: ElementTree.Element, suite: str, case: JunitCase) -> None:
 
 
 def _totals(name: str, cases: Iterable[JunitCase]) -> dict[str, str]:
-    outcomes = Counter(case.outcome or "pass" for case in cases)
+    outcomes: Counter[str] = Counter(case.outcome or "pass" for case in cases)
     counts = {attribute: str(outcomes[outcome]) for outcome, attribute in _COUNTS.items()}
     return {"name": _text(name), "tests": str(outcomes.total()), **counts}
 

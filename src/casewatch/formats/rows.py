@@ -35,6 +35,25 @@ def read_csv(
 
     `lines` must keep their line ends: a file opened with `newline=""`, or `io.StringIO(text, newline="")`.
     """
+    found, delimiter, rows = rows_from_header(lines, name, wanted, delimiters, quote)
+    if not found:
+        first = next((delimiter.join(cells) for _, cells in rows), "")
+        seen = f"its first line is {first[:80]!r}" if first else "the file is empty"
+        raise UsageError(Problem(f"no header row with a column named {' or '.join(wanted)}; {seen}", name, 1))
+    line, header = next(rows)
+    header = [cell.strip() for cell in header]
+    while not header[-1]:
+        header.pop()
+    named = [column_key(cell) for cell in header if cell]
+    if twice := next((cell for cell in header if named.count(column_key(cell)) > 1), None):
+        raise UsageError(Problem(f'the column "{twice}" is given twice', name, line))
+    return Table(header, _fitted(rows, len(header), name, delimiter), delimiter, line)
+
+
+def rows_from_header(
+    lines: Iterable[str], name: str, wanted: Collection[str], delimiters: str = DELIMITERS, quote: str = '"'
+) -> tuple[bool, str, Iterator[tuple[int, list[str]]]]:
+    """Whether any row has a `wanted` column; the delimiter; and the rows from the best such one, or else the first."""
     csv.field_size_limit(limits.DOCUMENT_BYTES)
     lines = iter(lines)
     head = list(islice(lines, _HEADER_WITHIN))
@@ -46,26 +65,15 @@ def read_csv(
         for cells in csv.reader([line[:100_000]], delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     ]
     found, index, _, order = max(candidates, default=(0, 0, 0, 0))
-    if not found:
-        first = next((line.strip() for line in head if line.strip()), "")
-        seen = f"its first line is {first[:80]!r}" if first else "the file is empty"
-        raise UsageError(Problem(f"no header row with a column named {' or '.join(wanted)}; {seen}", name, 1))
     delimiter = delimiters[-order]
-    rows = csv_rows(chain(head[-index:], lines), name, delimiter, quote, first_line=1 - index)
-    line, header = next(rows)
-    header = [cell.strip() for cell in header]
-    while not header[-1]:
-        header.pop()
-    named = [column_key(cell) for cell in header if cell]
-    if twice := next((cell for cell in header if named.count(column_key(cell)) > 1), None):
-        raise UsageError(Problem(f'the column "{twice}" is given twice', name, line))
-    return Table(header, _fitted(rows, len(header), name, delimiter), delimiter, line)
+    return bool(found), delimiter, csv_rows(chain(head[-index:], lines), name, delimiter, quote, first_line=1 - index)
 
 
 def csv_rows(
     lines: Iterable[str], name: str, delimiter: str, quote: str = '"', first_line: int = 1
 ) -> Iterator[tuple[int, list[str]]]:
     """Every row that is not blank, with no regard for a header."""
+    csv.field_size_limit(limits.DOCUMENT_BYTES)
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
     line = first_line
     try:

@@ -1,0 +1,178 @@
+"""`casewatch check` and `casewatch explain`, with Geval's options."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from casewatch.cli.output import json_option, print_json, report_failure
+from casewatch.contracts import UsageError, Verdict, check, verdict_json, verdict_junit
+from casewatch.contracts.adapters import ADAPTERS
+from casewatch.contracts.formatting import error_json, error_junit, verdict_lines
+from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, Record, commit, now, save
+from casewatch.formats.files import write_whole
+from casewatch.reporting.console import say
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ContractCommand(click.Command):
+    """Takes several paths after one `--eval`, and under `--json` tells a failure in the shape of a verdict."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = ""
+        for argument in args:
+            if argument.startswith("-"):
+                option = argument
+            elif option.partition("=")[0] in ("-e", "--eval") and spread[-1] not in ("-e", "--eval"):
+                spread.append("--eval")
+            spread.append(argument)
+        try:
+            return super().parse_args(ctx, spread)
+        except click.UsageError as error:
+            ctx.exit(_failed(error, error.format_message(), "--json" in args))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (UsageError, OSError) as error:
+            return _failed(error, str(error), ctx.params["as_json"])
+
+
+def _failed(error: Exception, message: str, as_json: bool) -> int:
+    report_failure(error, as_json=False)
+    if as_json:
+        print_json(error_json(message))
+    return 3
+
+
+def _no_colour(ctx: click.Context, _: click.Parameter, given: bool) -> None:
+    if given:
+        ctx.color = False
+
+
+no_colour_option = click.option("--no-color", is_flag=True, expose_value=False, callback=_no_colour, help="No colours.")
+adapter_option = click.option(
+    "--adapter", type=click.Choice(list(ADAPTERS)), help="The tool that wrote the JSON; detected if absent."
+)
+
+
+def input_options(required: bool) -> Callable[[F], F]:
+    """The options that decide a verdict, named as the arguments of `check`."""
+
+    def files(*names: str, help: str, required: bool = False) -> Callable[[F], F]:
+        return click.option(*names, multiple=True, required=required, metavar="FILE", help=help)
+
+    options: list[Callable[[F], F]] = [
+        files(
+            "-c", "--contract", "contracts", required=required, help="A contract; with several, the worst outcome wins."
+        ),
+        files("-e", "--eval", "results", required=required, help="Results: one or more JSON, JSONL or CSV files."),
+        files("-b", "--baseline", help="Earlier results, for rules on `previous` and `main`."),
+        files("--signals", help="Reviews, risk flags and the like, for the policy."),
+        click.option(
+            "--env", "environment", metavar="NAME", help="The policy's environment; the contract's if absent."
+        ),
+        adapter_option,
+        click.option(
+            "--allow-missing-baseline", is_flag=True, help="For a first run: pass rules that lack a baseline."
+        ),
+    ]
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_approval_option = click.option(
+    "--approval",
+    "reviews",
+    multiple=True,
+    metavar="FILE",
+    help=f"An approval or rejection, besides {APPROVAL} and {REJECTION} in this folder.",
+)
+_verbose_option = click.option("--verbose", is_flag=True, help="Add the time and the next step.")
+
+
+def _check(reviews: tuple[str, ...], inputs: dict[str, Any]) -> Verdict:
+    return check(**inputs, reviews=list(dict.fromkeys([*reviews, *filter(os.path.exists, (APPROVAL, REJECTION))])))
+
+
+def _show(verdict: Verdict, as_json: bool, explain: bool, verbose: bool) -> None:
+    if as_json:
+        print_json(verdict_json(verdict))
+    else:
+        for line in verdict_lines(verdict, explain, verbose):
+            say(*line)
+
+
+@click.command(
+    cls=ContractCommand,
+    epilog="""\b
+Examples:
+  casewatch check -c contract.yaml -e results.csv
+  casewatch check -c contract.yaml -e promptfoo.json reports/latest/results.json -b main.json --junit check.xml
+
+Exit codes: 0 PASS, 1 BLOCK, 2 REQUIRES_APPROVAL, 3 ERROR.""",
+)
+@input_options(required=True)
+@_approval_option
+@click.option("--record", metavar="FILE", help=f"Where to record the decision.  [default: {RECORD}]")
+@click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each rule.")
+@json_option
+@no_colour_option
+@_verbose_option
+def check_command(
+    reviews: tuple[str, ...], record: str | None, junit: str | None, as_json: bool, verbose: bool, **inputs: Any
+) -> int:
+    """Apply release contracts to any tool's results."""
+    given = {os.path.realpath(path) for key in ("contracts", "results", "baseline", "signals") for path in inputs[key]}
+    for path in filter(None, (record or RECORD, junit)):
+        if os.path.realpath(path) in given:
+            raise UsageError(f"{path} is an input, and would be overwritten; give --record or --junit another path")
+    try:
+        verdict = _check(reviews, inputs)
+    except UsageError as error:
+        # An earlier PASS must not stay behind as though it were this check's.
+        with suppress(OSError):
+            save(Record(commit=commit(), decision="ERROR", reason=str(error), timestamp=now()), record or RECORD)
+            if junit:
+                write_whole(Path(junit), error_junit(str(error)))
+        raise
+    if junit:
+        write_whole(Path(junit), verdict_junit(verdict))
+    try:
+        save(verdict.record, record or RECORD)
+    except OSError as error:
+        if record:
+            raise
+        say(f"{RECORD} cannot be written: {error.strerror}; choose another place with --record", "yellow", err=True)
+    _show(verdict, as_json, explain=False, verbose=verbose)
+    return verdict.exit_code
+
+
+@click.command(
+    cls=ContractCommand,
+    epilog="""\b
+Example:
+  casewatch explain -c contract.yaml -e results.csv -b main.csv
+
+Exit codes: 0 PASS, 1 any other verdict, 3 ERROR.""",
+)
+@input_options(required=True)
+@_approval_option
+@json_option
+@no_colour_option
+@_verbose_option
+def explain_command(reviews: tuple[str, ...], as_json: bool, verbose: bool, **inputs: Any) -> int:
+    """Show how contracts reach their verdict, rule by rule, and what was read. Writes nothing."""
+    verdict = _check(reviews, inputs)
+    _show(verdict, as_json, explain=True, verbose=verbose)
+    return int(verdict.status != "PASS")

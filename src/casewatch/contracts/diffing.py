@@ -1,0 +1,176 @@
+"""What changed between two sets of results, or between two contracts."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from casewatch.contracts.decision import WHOLE_EVAL
+from casewatch.contracts.evidence import difference
+from casewatch.contracts.model import Column, Contract, EvalResult, camel
+from casewatch.contracts.parsing import policy_rules
+from casewatch.contracts.suite import loosened
+from casewatch.errors import Problem, UsageError, suggest
+from casewatch.rules import Metric, holds
+from casewatch.values import Json, same
+from casewatch.words import plural
+
+T = TypeVar("T")
+Direction: TypeAlias = Literal["regressed", "improved", "new", "unchanged"]
+
+_LOWER_IS_BETTER = re.compile(
+    r"error(s|ed)?|latenc(y|ies)|(run)?times?|timeouts?|costs?|loss(es)?|miss(es|ed|ing)?|fail(s|ed|ing|ures?)?"
+    r"|hallucinat(ions?|ed)|toxic(ity)?|bias(es|ed)?"
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+class MetricChange(Struct, frozen=True):
+    metric: str
+    previous: Metric | None
+    current: Metric | None
+    delta: float | None
+    direction: Direction
+
+
+class EvalChanges(Struct, frozen=True, rename="camel"):
+    eval_name: str
+    metrics: tuple[MetricChange, ...]
+
+
+class ResultsDiff(Struct, frozen=True):
+    identical: bool
+    summary: str
+    stats: dict[Direction, int]
+    diffs: tuple[EvalChanges, ...]  # without what is unchanged
+
+
+class FieldChange(Struct, frozen=True):
+    field: str
+    previous: Json
+    current: Json
+
+
+class ContractDiff(Struct, frozen=True):
+    identical: bool
+    summary: str
+    diffs: tuple[FieldChange, ...]
+    loosened: tuple[str, ...]  # in words, the changes that may weaken the gate
+
+
+def diff_results(
+    previous: Sequence[EvalResult],
+    current: Sequence[EvalResult],
+    contract: Contract | None = None,
+    lower_is_better: Collection[str] = (),
+    higher_is_better: Collection[str] = (),
+) -> ResultsDiff:
+    """Which way is better comes from the last two arguments, else the contract, else the words of a metric's name."""
+    if empty := [Problem(result.empty, result.file) for result in (*previous, *current) if result.empty]:
+        raise UsageError(*empty)
+    known = {metric for result in (*previous, *current) for metric in result.metrics}
+    for metric in (*lower_is_better, *higher_is_better):
+        if metric not in known:
+            raise UsageError(f'neither file has the metric "{metric}"{suggest(metric, known)}')
+        if metric in lower_is_better and metric in higher_is_better:
+            raise UsageError(f'"{metric}" cannot be better both lower and higher')
+    given = dict.fromkeys(lower_is_better, "<") | dict.fromkeys(higher_is_better, ">")
+    before, after = (_numbered((result.eval_name, result) for result in side) for side in (previous, current))
+    changes = {}
+    for name, result in after.items():
+        old = before[name].metrics if name in before else {}
+        senses = dict.fromkeys(result.scores, ">") | _senses(contract, result.eval_name) | given
+        changes[name] = [
+            _change(metric, old.get(metric), result.metrics.get(metric), senses.get(metric) or _sense_of(metric))
+            for metric in old | result.metrics
+        ]
+    gone = MetricChange(WHOLE_EVAL, "present", None, None, "regressed")
+    changes |= {name: [gone] for name in before if name not in after}
+    counts = Counter(change.direction for listed in changes.values() for change in listed)
+    directions: tuple[Direction, ...] = ("regressed", "improved", "new", "unchanged")
+    moved = {name: tuple(one for one in listed if one.direction != "unchanged") for name, listed in changes.items()}
+    return ResultsDiff(
+        identical=not any(moved.values()),
+        summary=", ".join(f"{counts[one]:,} {one}" for one in directions if counts[one]) or "no metrics",
+        stats={direction: counts[direction] for direction in directions},
+        diffs=tuple(EvalChanges(name, listed) for name, listed in moved.items() if listed),
+    )
+
+
+def _senses(contract: Contract | None, eval_name: str) -> dict[str, str]:
+    """For each metric that the contract bounds on one side only, "<" where lower is better and ">" where higher is."""
+    if contract is None:
+        return {}
+    bounds = {
+        (rule.metric, rule.operator[0])
+        for one in contract.required_evals
+        if one.name == eval_name
+        for rule in one.rules
+    }
+    for _, rule in policy_rules(contract):
+        if when := rule.when.eval:
+            sense = when.operator[0]
+            bounds.add((when.metric, sense if rule.then.action == "pass" else {"<": ">", ">": "<"}.get(sense, sense)))
+    bounds = {(metric, sense) for metric, sense in bounds if sense in "<>"}
+    return {metric: sense for metric, sense in bounds if not {(metric, "<"), (metric, ">")} <= bounds}
+
+
+def _sense_of(metric: str) -> str:
+    return "<" if any(_LOWER_IS_BETTER.fullmatch(word.lower()) for word in _WORD.findall(metric)) else ">"
+
+
+def _change(metric: str, previous: Metric | None, current: Metric | None, sense: str) -> MetricChange:
+    delta = difference(current, previous)
+    direction: Direction = "regressed"
+    if previous is None:
+        direction = "new"
+    elif holds(current, "==", previous):
+        direction = "unchanged"
+    elif holds(current, "<" if sense == "<" else ">", previous):
+        direction = "improved"
+    return MetricChange(metric, previous, current, delta, direction)
+
+
+def _numbered(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """By name, with `#2` after a name's second use, so that none hides another."""
+    seen: Counter[str] = Counter()
+    named = {}
+    for name, item in pairs:
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = item
+    return named
+
+
+def diff_contracts(previous: Contract, current: Contract) -> ContractDiff:
+    """Every field. Evals are matched by name and their rules by metric, so their order is no change."""
+    diffs = tuple(_differences("", _fields(previous), _fields(current)))
+    summary = plural(len(diffs), "change") if diffs else "no changes"
+    return ContractDiff(not diffs, summary, diffs, tuple(loosened(previous, current)))
+
+
+def _fields(value: Json) -> Json:
+    if isinstance(value, msgspec.Struct):
+        fields = ((field.encode_name, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+        return {camel(key): _keyed(key, item) for key, item in fields if item is not msgspec.UNSET and item is not None}
+    return {key: _fields(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _keyed(key: str, items: Json) -> Json:
+    if not isinstance(items, tuple):
+        return _fields(items)
+    if key == "metrics":
+        items = [Column(item) if isinstance(item, str) else item for item in items]
+    # Policy rules have no name, and their order matters.
+    names = (getattr(item, "metric", None) or getattr(item, "name", str(index)) for index, item in enumerate(items))
+    return _numbered(zip(names, map(_fields, items), strict=True))
+
+
+def _differences(field: str, previous: Json, current: Json) -> Iterator[FieldChange]:
+    if isinstance(previous, dict) and isinstance(current, dict):
+        for key in previous | current:
+            yield from _differences(f"{field}.{key}" if field else key, previous.get(key), current.get(key))
+    elif not same(previous, current):
+        yield FieldChange(field, previous, current)

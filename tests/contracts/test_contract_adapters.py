@@ -1,0 +1,127 @@
+"""Other tools' JSON, and our own."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from casewatch.contracts import UsageError, load_results
+from casewatch.results import Party, Reason, Run, SuiteResult
+
+
+def test_promptfoo_as_it_writes_today():
+    # Written by promptfoo 0.126 with its echo provider, and trimmed. It reported 2 passed, 2 failed and 1 error.
+    (result,) = load_results(Path(__file__).with_name("promptfoo_with_failures.json"))
+    wanted = {"pass_rate": 0.4, "total_tests": 5, "failed_tests": 3, "avg_score": 0.5, "avg_day": 0.5}
+    assert {key: result.metrics[key] for key in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("layout", "name", "metrics"),
+    [
+        (
+            {
+                "results": [{"success": True, "latencyMs": 5, "cost": 2}, {"success": False}],
+                "stats": {"tokenUsage": {"total": 7}},
+            },
+            "promptfoo",
+            {"pass_rate": 0.5, "fail_rate": 0.5, "total_tests": 2, "passed_tests": 1, "failed_tests": 1}
+            | {f"{key}_latency_ms": 5 for key in ("avg", "p50", "p95", "p99")}
+            | {"avg_cost": 2, "total_cost": 2, "total_tokens": 7},
+        ),
+        (
+            {
+                "aggregate_feedback": {"a": 0.6, "b": 0},
+                "examples": [{}],
+                "results": [
+                    {"execution_time": 2, "feedback": [{"key": "a", "score": 1}, {"key": "b", "score": True}]},
+                    {},
+                ],
+            },
+            "langsmith",
+            {"a": 0.6, "b": 0, "avg_b": 1, "avg_execution_time": 2, "total_examples": 2, "dataset_size": 1},
+        ),
+        (
+            {"dataset": "d", "summary": {"total": 4, "passed": 0}, "metrics": {"f1": 0.5, "model": "x"}},
+            "d",
+            {"f1": 0.5, "total_examples": 4, "passed_examples": 0, "pass_rate": 0, "fail_rate": 1},
+        ),
+        (
+            {"results": [{"passed": True, "scores": {"s": 1}}, {"passed": False, "scores": {"s": 0}}, {}]},
+            "openevals",
+            {"avg_s": 0.5, "min_s": 0, "max_s": 1, "pass_rate": 0.5, "fail_rate": 0.5}
+            | {"total_examples": 2, "passed_examples": 1, "failed_examples": 1},
+        ),
+        (
+            {
+                "evalName": "g",
+                "metrics": {"a": "5", "b": True},
+                "examples": [],
+                "timestamp": "2027-01-02T10:00:00+01:00",
+            },
+            "g",
+            {"a": "5", "b": True},
+        ),
+    ],
+)
+def test_each_layout_is_detected(desk, layout, name, metrics):
+    (result,) = load_results(desk.write("r.json", layout))
+    assert (result.eval_name, result.metrics) == (name, metrics)
+
+
+@pytest.mark.parametrize(
+    ("layout", "adapter", "message"),
+    [
+        ({"rows": []}, None, "not the output of a known tool"),
+        ({"evalName": "g", "metrics": {"a": None}}, None, "metrics.a"),
+        ({"evalName": "g", "metrics": {}}, "promptfoo", '"results" is missing'),
+        ({"results": [{"success": True}, {"score": 1}]}, None, "results[1].success"),
+        ("", None, "empty"),
+    ],
+)
+def test_what_fits_no_layout_is_an_error(desk, layout, adapter, message):
+    with pytest.raises(UsageError) as error:
+        load_results(desk.write("r.json", layout), adapter=adapter)
+    assert message in str(error.value)
+
+
+def our_run(metrics=None, **keys):
+    suite = SuiteResult(
+        name="desk",
+        status="PASS",
+        score=1,
+        total=2,
+        passed=2,
+        failed=0,
+        errors=0,
+        interval=(0.3, 1),
+        threshold=1,
+        tags={},
+        metrics=metrics or {"score": 1.0},
+        system=Party(name="python", fingerprint=None),
+    )
+    return msgspec.to_builtins(Run(**{"status": "PASS", "suites": (suite,), **keys}))
+
+
+@pytest.mark.parametrize(
+    "sources", [{}, {"json": {"metrics": ["score"], "evalName": "name", "json": {"resultsPath": "suites"}}}]
+)
+@pytest.mark.parametrize(
+    ("keys", "code"),
+    [
+        ({}, 0),
+        ({"partial": True}, 3),
+        ({"status": "ERROR"}, 3),
+        ({"status": "BLOCK", "reasons": (Reason("errors", "desk", "3 errors", "ERROR"),)}, 3),
+    ],
+)
+def test_our_own_results_count_only_when_whole(desk, sources, keys, code):
+    desk.contract("score >= 0.9", sources=sources)
+    desk.write("results.json", our_run(**keys))
+    assert desk.check().code == code
+
+
+def test_our_tags_and_checks_are_scores_whatever_they_are_called(desk):
+    for file, value in (("a.json", 0.5), ("b.json", 1)):
+        desk.write(file, our_run({"tag.errors": value, "max_cost": value, "errors": 1 - value}))
+    assert desk.run("diff a.json b.json --json").json["stats"]["improved"] == 3

@@ -1,0 +1,145 @@
+"""CSV, JSON and JSONL rows, reduced to metrics."""
+
+import json
+
+import pytest
+
+from casewatch.contracts import UsageError, load_contract, load_results
+
+NUMERIC = ["avg", "sum", "min", "max", "first", "last", "p50", "p90", "p95", "p99"]
+
+
+def read(desk, file, content, metrics, block=None, **keys):
+    source = {"metrics": metrics, "evalName": {"fixed": "desk"}, **keys}
+    desk.contract("score <= 100", sources={block or file.split(".")[1]: source})
+    return load_results(desk.write(file, content), load_contract("contract.json"))
+
+
+def each(aggregates, column="score"):
+    return [{"column": column, "aggregate": name, "as": name} for name in aggregates]
+
+
+def test_the_numeric_aggregates_and_what_they_skipped(desk):
+    text = "id,score\n1,\n2,80ms\n3,NULL\n4,400\n5,n/a\n6,true\n7,30%\n"
+    (result,) = read(desk, "r.csv", text, each([*NUMERIC, "count"]))
+    assert list(result.metrics.values()) == [127.75, 511, 1, 400, 80, 30, 30, 400, 400, 400, 5]
+    assert (result.rows, result.skipped["avg"], result.skipped["count"]) == (7, 3, 2)
+
+
+def test_what_counts_as_a_pass(desk):
+    passing, failing = [" Passed ", "OK", "1", "yes", "success", True, 0.2], ["y", "skipped", "0.5", False, 0, -1, [1]]
+    rows = [{"score": value} for value in (*passing, *failing, "no", "", None)]
+    (result,) = read(desk, "r.json", rows, each(["pass_rate", "fail_rate"]))
+    assert (result.metrics, result.skipped["pass_rate"]) == ({"pass_rate": 7 / 15, "fail_rate": 8 / 15}, 2)
+
+
+def test_skipped_rows_are_reported_even_on_a_pass(desk):
+    read(desk, "r.csv", "id,score\n1,1\n2,\n", ["score"])
+    done = desk.run("check -c contract.json -e r.csv")
+    assert done.code == 0
+    assert 'skipped 1 row with no value for "score"' in done.out
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "keys"),
+    [
+        ("r.csv", "\ufeffscore,id\r\n1,a\r\n0.5,b\r\n", {}),
+        ("r.csv", "score,id\r1,a\r\r0.5\r", {}),
+        ("r.csv", "Nightly run\n\nid; Score \na;1\nb;0,5\n;\n", {}),
+        ("r.csv", "score\n1\n0,5\n", {}),
+        ("r.csv", 'score,id\n1,12" tube\n0.5,"a,\n""b"""\n', {}),
+        ("r.csv", "id,score\na,1,spare\nid,score\nb,0.5\n", {}),
+        ("r.csv", "x,x,score\na,a,1\nb,b,0.5\n", {}),
+        ("r.csv", "id:score\n'a:b':1\nc:0.5\n", {"csv": {"delimiter": ":", "quote": "'"}}),
+        ("r.jsonl", '\ufeff{"score": 1}\r\n\r\n{"score": "0.5"}', {}),
+        ("r.json", {"items": [{"score": 1}, {"score": 0.5}]}, {}),
+        ("r.json", {"score": 0.75}, {}),
+        ("r.json", {"a": {"b": [{"score": 0.75}]}}, {"json": {"results_path": "a.b"}}),
+        ("r.json", '{"score": 1}\n{"score": 0.5}\n', {"type": "jsonl"}),
+        ("r.txt", '{"score": 1}\n{"score": 0.5}\n', {"block": "jsonl"}),
+        ("r.txt", "id,score\na,0.75\n", {"block": "csv"}),
+        ("r.txt", "id;score\na;0.75\n", {"block": "csv", "type": "csv"}),
+        ("r.txt", '[\n{"score": 0.75}\n]', {"block": "json"}),
+    ],
+)
+def test_files_as_they_are_really_saved(desk, file, content, keys):
+    assert [result.metrics for result in read(desk, file, content, ["score"], **keys)] == [{"score": 0.75}]
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [("1,250.5", 1250.5), ("1.250,5", 1250.5), ("1 250", 1250), ("1,250,000 ms", 1.25e6), ("−2", -2)],
+)
+def test_a_number_is_not_cut_at_its_separator(desk, cell, number):
+    assert read(desk, "r.csv", f'id,score\na,"{cell}"\n', ["score"])[0].metrics == {"score": number}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("r.csv", 'id,score\na,1\nb,"1,250"\n', 'r.csv:3: "1,250" in the column "score" can be read as more than one'),
+        ("r.csv", "id,score\na,1,250\n", "r.csv:2: 3 cells under 2 columns"),
+        ("r.csv", "id,score\nHello, you,0\n", "r.csv:2: 3 cells under 2 columns"),
+        ("r.csv", 'id,score\n"a,1\nb,0\n', "r.csv:2: not valid CSV"),
+        ("r.csv", "score,score\n1,0\n", "given twice"),
+        ("r.csv", "id,score\na,1\nb,Infinity\n", "not finite"),
+        ("r.jsonl", '{"score": 1}\n{"score": \n', "r.jsonl:2: not valid JSON"),
+        ("r.json", [{"score": 1}, 0], "row 2"),
+    ],
+)
+def test_what_cannot_be_read_for_certain_is_an_error(desk, file, content, message):
+    with pytest.raises(UsageError) as error:
+        read(desk, file, content, ["score"])
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize("aggregate", ["sum", "count", "fail_rate"])
+@pytest.mark.parametrize(
+    ("file", "content", "keys", "cause"),
+    [
+        ("r.csv", "id,scores\na,1\n", {}, 'no column "score"; did you mean "scores"?'),
+        ("r.csv", "id,score\na,\n", {}, "holds no"),
+        ("r.csv", "id,score\n", {}, "no rows"),
+        ("r.csv", "", {}, "no rows"),
+        ("r.jsonl", "\n", {}, "no rows"),
+        ("r.json", {"rows": [{"score": 1}]}, {"json": {"resultsPath": "cases"}}, 'results_path "cases"'),
+    ],
+)
+def test_no_values_is_a_missing_metric_and_not_zero(desk, aggregate, file, content, keys, cause):
+    read(desk, file, content, [{"column": "score", "aggregate": aggregate}], **keys)
+    done = desk.check(results=file)
+    assert (done.code, done.violations) == (1, [("score", "missing")])
+    assert cause in done.json["violations"][0]["explanation"]
+
+
+def test_an_empty_shard_is_not_hidden_by_a_full_one(desk):
+    read(desk, "full.csv", "suite,score\ndesk,1\n", ["score"], evalName="suite")
+    done = desk.check(results=f"full.csv {desk.write('empty.csv', 'suite,score')}")
+    assert done.code == 3
+    assert "empty.csv: the file has no rows" in done.err
+
+
+def test_filters_are_type_strict_and_need_their_column(desk):
+    tests = [{"equals": 1}, {"equals": True}, {"equals": "1"}, {"notEquals": 1}, {"equals": 1, "not_equals": 1}]
+    tests += [{"equals": "no such"}, {"column": "absent", "notEquals": 1}]
+    metrics = [
+        {"column": "a.score", "aggregate": "sum", "as": str(index), "filter": {"column": "lane", **test}}
+        for index, test in enumerate(tests)
+    ]
+    rows = [{"lane": lane, "a": {"score": 2**index}} for index, lane in enumerate([1, True, "1", None])]
+    assert read(desk, "r.json", rows, metrics)[0].metrics == {"0": 1, "1": 2, "2": 4, "3": 14, "4": 1}
+
+
+def test_rows_are_grouped_by_their_eval_name_across_batches(desk):
+    rows = [{"suite": "ab"[index % 2], "score": index, "run": index} for index in range(10_000)]
+    keys = {"evalName": "suite", "runId": "run", "metadata": {"first_run": "run"}}
+    a, b = read(desk, "r.jsonl", "\n".join(map(json.dumps, rows)), each(["count", "last"]), **keys)
+    assert (a.eval_name, a.metrics, b.metrics) == ("a", {"count": 5000, "last": 9998}, {"count": 5000, "last": 9999})
+    assert (b.run_id, b.metadata) == ("1", {"first_run": "1"})
+    with pytest.raises(UsageError, match=r"r\.csv:3: .* belongs to no eval"):
+        read(desk, "r.csv", "suite,score\na,1\n,0\n", ["score"], evalName="suite")
+
+
+def test_a_csv_without_a_header(desk):
+    (result,) = read(desk, "r.csv", "a;1\nb;0\n", ["col_1"], csv={"hasHeader": False, "delimiter": ";"})
+    assert result.metrics == {"col_1": 0.5}
