@@ -97,7 +97,7 @@ def test_signals(desk, condition, matches):
     signal = {"type": "risk_flag", "name": "tax", "value": {"level": "high", "open": True}, "metadata": {"count": "12"}}
     for layout in (signal, [signal], {"signals": [signal]}):
         done = desk.check(f"--signals {desk.write('signals.json', layout)}")
-        assert (done.code, "Risky" in done.json["summary"]) == (int(matches), matches)
+        assert (done.code, done.json["summary"] == "Risky") == (int(matches), matches)
 
 
 def test_a_mistyped_signal_is_an_error(desk):
@@ -106,3 +106,9 @@ def test_a_mistyped_signal_is_an_error(desk):
     done = desk.check(f"--signals {desk.write('signals.json', [{'type': 'risk-flag', 'name': 'tax'}])}")
     assert done.code == 3
     assert 'did you mean "risk_flag"' in done.err
+
+
+def test_an_eval_whose_column_is_blank_is_not_passed_over(desk):
+    sources = {"csv": {"metrics": ["score"], "evalName": "suite"}}
+    desk.contract(policy={"rules": [when(desk, "score < 0.5", "block")]}, sources=sources)
+    assert desk.check(results=desk.write("r.csv", "suite,score\na,1\nb,\n")).code == 1

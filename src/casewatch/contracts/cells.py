@@ -21,6 +21,8 @@ _SEPARATED = re.compile(r"[-+]?[0-9]+(?:(?:[.,]|['’ \xa0\u202f](?=[0-9]{3}))[0
 _GROUPED = re.compile(r"([-+]?[1-9][0-9]{0,2}([.,'’ \xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
+_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}  # from full-width forms
+
 
 class AmbiguousNumber(ValueError):
     def __init__(self, cell: str) -> None:
@@ -38,7 +40,7 @@ def csv_value(text: str) -> Cell:
 
 def number_in(text: str) -> float | None:
     """The number that a text starts with: `120ms` is 120, and `85%` is 85."""
-    start = text.strip().replace("−", "-")
+    start = _narrow(text)
     plain, separated = _PLAIN.match(start), _SEPARATED.match(start)
     if not plain:
         return None
@@ -49,9 +51,13 @@ def number_in(text: str) -> float | None:
     return number
 
 
+def _narrow(text: str) -> str:
+    return (text if text.isascii() else text.translate(_ASCII)).strip()
+
+
 def is_wordy(text: str) -> bool:
     """Whether a CSV cell has a value, and no number can be read from it."""
-    return isinstance(value := csv_value(text), str) and not _PLAIN.match(value)
+    return isinstance(value := csv_value(text), str) and not _PLAIN.match(_narrow(value))
 
 
 def _separated(text: str) -> float | None:
@@ -64,7 +70,7 @@ def _separated(text: str) -> float | None:
 
 
 def passes(value: Metric) -> bool:
-    return value.strip().lower() in _PASSING if isinstance(value, str) else value > 0
+    return _narrow(value).lower() in _PASSING if isinstance(value, str) else value > 0
 
 
 class Tally:

@@ -34,6 +34,7 @@ class PolicyStep(Struct, frozen=True):
     result: Literal["matched", "no match", "unknown"]
     status: Status
     explanation: str
+    reason: str | None = None  # the contract's own words, for a rule that matched
 
 
 class Decision(Struct, frozen=True, kw_only=True):

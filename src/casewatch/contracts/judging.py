@@ -108,5 +108,7 @@ def _summary(outcomes: Sequence[Outcome], steps: Sequence[PolicyStep], status: S
     ]
     if outcomes and not unmet:
         parts.append(f"{plural(len(outcomes), 'rule')} met")
-    deciding = [step.explanation for step in steps if step.result != "no match" and step.status == status]
+    deciding = [
+        step.reason or step.explanation for step in steps if step.result != "no match" and step.status == status
+    ]
     return "; ".join(parts + deciding[:1]) or "no policy rule matched"

@@ -70,7 +70,9 @@ class _ContractDocument(Document):
         if isinstance(value, str) and parent in ("threshold", "max_delta"):
             with suppress(ValueError):
                 return float(value)  # `.5` and `+5` are numbers in the YAML that Geval reads
-        return float(value) if isinstance(value, float) else value
+        if isinstance(value, float):
+            return int(value) if value.is_integer() and path == ("version",) else float(value)
+        return value
 
 
 def parse_contract(text: str, name: str = "contract.yaml", *, for_suite: bool = False) -> Contract:

@@ -47,12 +47,13 @@ def _try(place: str, rule: PolicyRule, contract: Contract, evidence: Evidence) -
         matched, words = _signal_matches(wanted, evidence.signals), signal_in_words(wanted)
     if not matched:
         return PolicyStep(place, "no match", "PASS", words)
-    return PolicyStep(place, "matched", status, f"{rule.then.reason} ({words})" if rule.then.reason else words)
+    reason = rule.then.reason
+    return PolicyStep(place, "matched", status, f"{reason} ({words})" if reason else words, reason)
 
 
 def _metric_matches(condition: Comparison, evidence: Evidence, permits: bool) -> tuple[bool, str]:
     """A rule that permits needs every result to match, and one that restricts needs any: no file hides another."""
-    names = {result.eval_name for result in evidence.results if condition.metric in result.metrics}
+    names = {result.eval_name for result in evidence.results if condition.metric in (*result.metrics, *result.absent)}
     gaps = [] if names else [why_missing(condition.metric, evidence.results)]
     seen = []
     for result in (result for result in evidence.results if result.eval_name in names):

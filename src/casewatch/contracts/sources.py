@@ -60,7 +60,7 @@ class _Group:
     def add(self, rows: list[Row]) -> None:
         self.rows += len(rows)
         raw = dict(zip(self.table.wanted, zip(*rows, strict=True), strict=False))
-        typed = cache(lambda name: self.table.typed(raw[name]))
+        typed = cache(lambda name: self.table.typed(name, raw[name]))
         for (column, *_), tally in self.tallies:
             cells = typed(column.column)
             if column.filter:

@@ -16,6 +16,9 @@ Row: TypeAlias = Sequence[Cell]  # a cell for each wanted column, and then the r
 
 _ROW_KEYS = ("results", "data", "items", "rows", "examples")
 _SPLIT_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]+)?|0,[0-9]+)")
+_DECIMAL_COMMA = re.compile(r"(?m)^[-+]?(?:0,[0-9]+|[0-9.]+,(?:[0-9]{1,2}|[0-9]{4,}))(?![0-9,.])")
+_POINT_BEFORE_THREE = re.compile(r"(?m)^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9,.])")
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|average|mean):?\s*")
 _ABSENT = object()
 
 
@@ -29,7 +32,7 @@ class Table:
         wanted += [name for name in (source.eval_name, source.run_id, source.timestamp) if isinstance(name, str)]
         self.wanted = list(dict.fromkeys(wanted + list(source.metadata.values())))
         self.rows: Iterator[Row] = iter(())
-        self.typed: Callable[[Sequence[Json]], Sequence[Cell]] = list
+        self.typed: Callable[[str, Sequence[Json]], Sequence[Cell]] = lambda column, cells: cells
         self.found: set[str] = set()  # the wanted columns that the file has
         self.columns: list[str] = []  # those of its header, or of its first row
         self.overlong = 0
@@ -50,7 +53,7 @@ def csv_table(lines: Iterable[str], source: Source, file: str) -> Table:
         if first := next(rows, None):
             table.columns, rows = [f"col_{index}" for index in range(len(first[1]))], chain([first], rows)
     places = {name: place for name in table.wanted if (place := _place(name, table, line)) is not None}
-    table.found, table.typed = set(places), _typed_cells
+    table.found, table.typed = set(places), _CsvTyping(source, file)
     table.rows = _csv_cells(rows, table, header, places, delimiter)
     return table
 
@@ -69,6 +72,7 @@ def _csv_cells(
     width = len(table.columns)
     numeric = [places[c.column] for c in table.source.columns if is_numeric(c.aggregate) and c.column in places]
     pick = itemgetter(*(places.get(name, width) for name in table.wanted), width + 1)
+    line, cells = 0, [""]
     for line, cells in rows:
         if len(cells) != width:
             if "".join(cells[width:]).strip():
@@ -79,6 +83,11 @@ def _csv_cells(
             cells = (cells + [""] * width)[:width]
         if cells != header:  # files that were joined end to end repeat it
             yield pick([*cells, "", line])
+    selects = {column.filter.column for column in table.source.columns if column.filter} | {table.source.eval_name}
+    handled = any(place == 0 for name, place in places.items() if name in selects)
+    if _TOTAL.fullmatch(cells[0]) and not handled and not any(map(is_wordy, cells[1:])):
+        message = f'the last row, "{cells[0].strip()}", sums up the others; remove it, or filter on its column'
+        raise UsageError(Problem(message, table.file, line))
 
 
 def _shifted(cells: list[str], width: int, numeric: list[int], delimiter: str) -> bool:
@@ -88,9 +97,24 @@ def _shifted(cells: list[str], width: int, numeric: list[int], delimiter: str) -
     return any(is_wordy(cells[place]) for place in numeric)
 
 
-def _typed_cells(cells: Sequence[str]) -> list[Cell]:
-    values = {cell: csv_value(cell) for cell in set(cells)}
-    return list(map(values.__getitem__, cells))
+class _CsvTyping:
+    """Cells as values. Beside a decimal comma, `15.000` may be fifteen thousand, so a file with both is refused."""
+
+    def __init__(self, source: Source, file: str) -> None:
+        self.numeric, self.file = {one.column for one in source.columns if is_numeric(one.aggregate)}, file
+        self.comma: re.Match[str] | None = None
+        self.point: re.Match[str] | None = None
+
+    def __call__(self, column: str, cells: Sequence[str]) -> list[Cell]:
+        values = {cell: csv_value(cell) for cell in dict.fromkeys(cells)}
+        if column in self.numeric:
+            text = "\n".join(values)
+            self.comma = self.comma or (_DECIMAL_COMMA.search(text) if "," in text else None)
+            self.point = self.point or _POINT_BEFORE_THREE.search(text)
+            if self.comma and self.point:
+                message = f'beside "{self.comma[0]}", "{self.point[0]}" can be read as more than one number'
+                raise UsageError(Problem(f"{message}; save the file without thousands separators", self.file))
+        return list(map(values.__getitem__, cells))
 
 
 def jsonl_table(lines: Iterable[str], source: Source, file: str) -> Table:

@@ -103,12 +103,14 @@ def read_jsonl(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str,
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
+        if not line.lstrip().startswith("{"):
+            yield number, Problem('each line must be one JSON object, which starts with "{"', name, number)
+            continue
         try:
             row = parse_json(line)
         except ValueError as error:
-            yield number, json_problem(error, line, name, number)
-        else:
-            yield number, row if isinstance(row, dict) else Problem("each line must be one JSON object", name, number)
+            row = json_problem(error, line, name, number)
+        yield number, row
 
 
 def jsonl_objects(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Json]]]:
