@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from casewatch.errors import Problem, UsageError
 from casewatch.model import ToolCall
+from casewatch.redaction import redact
 from casewatch.values import Json
 
 SCHEMA = 1
@@ -208,3 +210,16 @@ class Run(Struct, frozen=True, kw_only=True):
     @property
     def exit_code(self) -> int:
         return 128 + self.signal if self.signal else EXIT_CODES[self.status]
+
+
+def failed_run(error: BaseException) -> Run:
+    """What stands for a run that never reached a verdict."""
+    code, problems = "crash", [Problem(f"casewatch itself failed, which is a bug: {error!r}")]
+    if isinstance(error, UsageError):
+        code, problems = "usage", error.problems
+    elif isinstance(error, OSError):
+        code, problems = "io", [Problem(error.strerror or str(error), error.filename and str(error.filename))]
+    elif isinstance(error, KeyboardInterrupt):
+        code, problems = "interrupted", [Problem("the run was interrupted")]
+    reasons = (Reason(code, None, redact(str(problem)), "ERROR", problem.file, problem.line) for problem in problems)
+    return Run(status="ERROR", partial=True, reasons=tuple(reasons))

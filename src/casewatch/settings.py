@@ -28,7 +28,7 @@ class OpenAI(Settings, frozen=True):
     headers: dict[str, str] = {}
     prompt: Annotated[str | None, Meta(description="A file with the system prompt")] = None
     params: Annotated[dict[str, Any], Meta(description="Further fields of the request")] = {}
-    api: Literal["chat", "responses"] = "chat"
+    api: Literal["chat", "responses", "embeddings"] = "chat"
 
 
 class Http(Settings, frozen=True):

@@ -87,8 +87,3 @@ def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
 
 def dotted(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
-
-
-def is_image(value: Json) -> bool:
-    """Images travel as data URLs."""
-    return isinstance(value, str) and value.startswith("data:image/") and ";base64," in value[:40]

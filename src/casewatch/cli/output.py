@@ -7,10 +7,10 @@ from collections.abc import Iterable
 import click
 import msgspec
 
-from casewatch.errors import Problem, UsageError
+from casewatch.errors import UsageError
 from casewatch.redaction import redacted
 from casewatch.reporting.console import say
-from casewatch.results import Reason, Run
+from casewatch.results import failed_run
 from casewatch.values import Json, encode
 from casewatch.words import plural
 
@@ -34,27 +34,21 @@ def print_encoded(parts: Iterable[bytes]) -> None:
 
 
 def report_failure(error: Exception, as_json: bool) -> None:
-    code = "usage"
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         say(error.format_message(), err=True)
         return
-    if isinstance(error, UsageError):
-        problems = error.problems
-    elif isinstance(error, click.ClickException):
+    if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
-        problems = [Problem(error.format_message() + (f" (see: {context.command_path} --help)" if context else ""))]
-    elif isinstance(error, OSError):
-        code, problems = "io", [Problem(error.strerror or str(error), error.filename and str(error.filename))]
-    else:
+        error = UsageError(error.format_message() + (f" (see: {context.command_path} --help)" if context else ""))
+    run = failed_run(error)
+    if run.reasons[0].code == "crash":
         import traceback
 
         say("".join(traceback.format_exception(error)), err=True)
-        code, problems = "crash", [Problem(f"casewatch itself failed, which is a bug: {error!r}")]
-    for problem in problems[:_MOST_PROBLEMS]:
-        say(str(problem) if problem.file else f"error: {problem}", "red", err=True)
-    if len(problems) > 1:
-        shown = f"; the first {_MOST_PROBLEMS} are shown" if len(problems) > _MOST_PROBLEMS else ""
-        say(plural(len(problems), "problem") + shown, err=True)
+    for reason in run.reasons[:_MOST_PROBLEMS]:
+        say(reason.message if reason.file else f"error: {reason.message}", "red", err=True)
+    if len(run.reasons) > 1:
+        shown = f"; the first {_MOST_PROBLEMS} are shown" if len(run.reasons) > _MOST_PROBLEMS else ""
+        say(plural(len(run.reasons), "problem") + shown, err=True)
     if as_json:
-        reasons = (Reason(code, None, str(problem), "ERROR", problem.file, problem.line) for problem in problems)
-        print_json(Run(status="ERROR", reasons=tuple(reasons)))
+        print_json(run)

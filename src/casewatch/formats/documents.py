@@ -2,7 +2,8 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 import yaml
@@ -38,6 +39,10 @@ class Document:
     def __init__(self, value: Json, file: str, text: str = "", row: int | None = None) -> None:
         self.value, self.file, self.text, self.row = value, file, text, row
         self.problems: list[Problem] = []
+
+    @property
+    def is_yaml(self) -> bool:
+        return self.file.lower().endswith((".yaml", ".yml"))
 
     def refuse(self, path: KeyPath, message: str) -> None:
         self.problems.append(Problem(message, self.file, self.row or self._find(path)[0]))
@@ -84,7 +89,7 @@ class Document:
 
     def _explain_parts(self, value: Json, kind: Any, path: KeyPath) -> None:
         for option in _alternatives(kind):
-            origin, arguments = getattr(option, "__origin__", None), getattr(option, "__args__", ())
+            origin, arguments = get_origin(option), get_args(option)
             if isinstance(value, dict) and isinstance(option, type) and issubclass(option, msgspec.Struct):
                 self._explain_fields(value, option, path)
             elif isinstance(value, dict) and origin is dict:
@@ -109,9 +114,6 @@ class Document:
 
 
 def _alternatives(kind: Any) -> list[Any]:
-    from types import UnionType
-    from typing import Annotated, Union, get_args, get_origin
-
     if get_origin(kind) is Annotated:
         return _alternatives(get_args(kind)[0])
     if get_origin(kind) in (Union, UnionType):
@@ -142,15 +144,12 @@ def json_problem(error: ValueError, text: str, name: str, row: int | None = None
 
 def parse_document(text: str, name: str) -> Document:
     """YAML where the name says so, and otherwise JSON. Raises UsageError where no value can be read."""
-    if name.lower().endswith((".yaml", ".yml")):
-        value, problems = parse_yaml(text, name)
-        document = Document(value, name, text)
-        document.problems = problems
-        return document
+    document = Document(None, name, text)
     try:
-        return Document(parse_json(text), name, text)
+        document.value, document.problems = parse_yaml(text, name) if document.is_yaml else (parse_json(text), [])
     except ValueError as error:
         raise UsageError(json_problem(error, text, name)) from None
+    return document
 
 
 def read_struct(path: str | Path, kind: type[T]) -> T:

@@ -46,7 +46,9 @@ def parse_yaml(text: str, name: str) -> tuple[Json, list[Problem]]:
         hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in (error.problem or "")), "")
         unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
-        raise UsageError(Problem(f"not valid YAML: {error.problem}{hint}", name, mark and mark.line + 1)) from None
+        raise UsageError(
+            Problem(f"not valid YAML: {error.problem}{hint}", name, mark.line + 1 if mark else None)
+        ) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         message = f"holds the control character U+{error.character:04X}; remove it, or save the file as UTF-8"

@@ -1,0 +1,88 @@
+"""What a run is compared with, and `_baseline.jsonl`, which stores it."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from casewatch.errors import Problem, UsageError
+from casewatch.model import ToolCall
+from casewatch.results import Outcome, SuiteResult
+from casewatch.values import Json, encode
+
+VERSION = 1
+FILE = "_baseline.jsonl"
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    status: Outcome
+    hash: str
+    output: str | None
+    failed: tuple[str, ...] = ()  # the names of the checks
+    tool_calls: tuple[ToolCall, ...] = ()
+    context: Json = None
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    """The first line of the file."""
+
+    version: int
+    system: str | None  # fingerprints
+    grader: str | None
+    system_model: str | None  # as served
+    grader_model: str | None
+    metrics: dict[str, float]
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    label: str
+    binding: bool  # whether rules may rest on it
+    header: Header
+    cases: dict[str, Entry]
+
+
+def header_of(suite: SuiteResult) -> Header:
+    return Header(
+        version=VERSION,
+        system=suite.system.fingerprint,
+        grader=suite.grader.fingerprint if suite.grader else None,
+        system_model=suite.system.model,
+        grader_model=suite.grader.model if suite.grader else None,
+        metrics=suite.metrics,
+    )
+
+
+def baseline_of(suite: SuiteResult, label: str) -> Baseline:
+    entries = {}
+    for case in suite.cases:
+        if not case.draft:
+            failed = tuple(dict.fromkeys(check.name for check in case.checks if not (check.passed or check.skipped)))
+            entries[case.id] = Entry(
+                case.id, case.status, case.hash, case.output, failed, case.tool_calls, case.context
+            )
+    return Baseline(label, True, header_of(suite), entries)
+
+
+def baseline_lines(baseline: Baseline) -> Iterator[bytes]:
+    yield encode(baseline.header) + b"\n"
+    for case_id in sorted(baseline.cases):
+        yield encode(baseline.cases[case_id]) + b"\n"
+
+
+def parse_baseline(data: bytes, name: str, label: str) -> Baseline:
+    lines = [
+        (number, line) for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1) if line.strip()
+    ]
+    number, entries, read_entry = 1, {}, msgspec.json.Decoder(Entry).decode
+    try:
+        first = msgspec.json.decode(lines[0][1] if lines else b"", type=dict)
+        if isinstance(first.get("version"), int) and first["version"] > VERSION:
+            raise UsageError(Problem("was written by a newer casewatch; upgrade", name, 1))
+        header = msgspec.convert(first, Header)
+        for number, line in lines[1:]:  # noqa: B007 - the number is for the message
+            entry = read_entry(line)
+            entries[entry.id] = entry
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        message = f"is damaged ({error}); after a merge conflict, take either side, run, then: casewatch accept"
+        raise UsageError(Problem(message, name, number)) from None
+    return Baseline(label, True, header, entries)

@@ -1,0 +1,1 @@
+"""What wraps any system: the cache, retries, pacing and the budget."""

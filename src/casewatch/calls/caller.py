@@ -1,0 +1,269 @@
+"""The one path of every call: cache, budget, pace, deadline, retries, validation, and back into the cache."""
+
+import asyncio
+import hashlib
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from casewatch.calls.cache import Cache
+from casewatch.calls.cost import Budget, list_price, own_price
+from casewatch.calls.fingerprint import fingerprint
+from casewatch.calls.pacing import Pace
+from casewatch.model import Reply, Request
+from casewatch.project import Project
+from casewatch.redaction import redact
+from casewatch.results import Party
+from casewatch.settings import SuiteFile, System
+from casewatch.systems import CallError, Connection, connect
+from casewatch.systems.replay import Recorded, recorded
+from casewatch.systems.replies import unwrap
+from casewatch.values import digest, encode
+from casewatch.variables import Unset
+from casewatch.words import some
+
+Accept: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
+
+_SILENT_CALLS = 8  # this many, with no answer from start to end of any, mean that nothing will answer
+_decode_reply = msgspec.json.Decoder(Reply, float_hook=float).decode
+
+
+class NotCalled(CallError):
+    """The call was not made, or it showed that none can work."""
+
+
+@dataclass
+class Session:
+    """What all the callers of one run share."""
+
+    project: Project
+    cache: Cache
+    fresh: bool = False
+    dry: bool = False  # call nothing: a miss is an error that says why it missed
+    budget: Budget | None = None
+    dask: str | None = None  # the address of a scheduler, whose workers make the system's calls
+    recording: bool = False
+    verdicts: list[Recorded] = field(default_factory=list)  # the grader's, while recording
+    paces: dict[str, Pace] = field(default_factory=dict)
+    flying: dict[str, "asyncio.Future[Reply | CallError]"] = field(default_factory=dict)
+    renewed: set[str] = field(default_factory=set)  # keys that this fresh run has already overwritten
+
+
+class Caller:
+    def __init__(self, settings: System, suite: SuiteFile, session: Session, label: str) -> None:
+        """`label` names this system among the project's, such as "support grader"."""
+        self.settings, self._suite, self._session, self._label = settings, suite, session, label
+        self.connection: Connection = connect(settings, session.project)
+        self.parts = fingerprint(settings, self.connection, session.project)
+        self._code = digest(self.parts) if self.parts and not settings.replay else None
+        self._pace = Pace(suite.concurrency, None if settings.replay else suite.requests_per_minute)
+        if endpoint := self.connection.endpoint:
+            self._pace = session.paces.setdefault(endpoint, self._pace)
+        self._given_up: str | None = None
+        self._silent = 0
+        self._calls = self._cached = self._input_tokens = self._output_tokens = 0
+        self._spent: float | None = 0.0
+        self._saved: float | None = 0.0
+        self._oldest: float | None = None
+        self._models: Counter[str | None] = Counter()
+        self._noted_parts = False
+
+    async def __call__(self, request: Request, accept: Accept | None = None) -> Reply:
+        if self.settings.replay:
+            return self._checked(await (await self.connection.ready())(request), accept)
+        if not self._code:
+            if self._session.dry:
+                raise NotCalled(f"it is not cached; {self.how_to_cache}")
+            return (await self._paid(request, accept, None))[1]
+        key = hashlib.sha256(encode((self._code, request.trial, self.connection.question(request)))).hexdigest()
+        if twin := self._session.flying.get(key):
+            if isinstance(shared := await asyncio.shield(twin), CallError):
+                raise shared
+            return self._reused(shared, accept)
+        if reply := self._from_cache(key, accept):
+            return reply
+        outcome: Reply | CallError = NotCalled("the run was stopped")
+        self._session.flying[key] = asyncio.get_running_loop().create_future()
+        try:
+            outcome, reply = await self._paid(request, accept, key)
+        except CallError as error:
+            outcome = error
+            raise
+        finally:
+            self._session.flying.pop(key).set_result(outcome)
+        return reply
+
+    def note_verdict(self, case_id: str, prompt: str, reply: Reply) -> None:
+        if self._session.recording:
+            self._session.verdicts.append(recorded(case_id, prompt, reply, self.connection.name))
+
+    @property
+    def how_to_cache(self) -> str | None:
+        if self.parts:
+            return None
+        if self.settings.http:
+            return "add `version: ${DEPLOYED_SHA}` (or whatever names what the server runs) to cache it"
+        return "add `watch: [app/**]` (the files that decide its answers) to cache it"
+
+    def _from_cache(self, key: str, accept: Accept | None) -> Reply | None:
+        session, why = self._session, None
+        if session.fresh and key not in session.renewed:
+            why = "--fresh reads nothing from the cache"
+        elif data := session.cache.get(key):
+            try:
+                stored = _decode_reply(data)
+                if -86400 < time.time() - stored.at <= self._suite.cache_days * 86400 or key in session.renewed:
+                    return self._reused(stored, accept)
+                why = f"its reply is older than `cache_days` ({self._suite.cache_days:g})"
+            except msgspec.DecodeError:
+                session.cache.ignore_entry()
+            except CallError as error:
+                why = f"its cached reply does not serve: {error}"
+        if session.dry:
+            raise NotCalled(why or self._what_changed())
+        return None
+
+    def _what_changed(self) -> str:
+        assert self.parts
+        data = self._session.cache.get(f"parts {self._label}")
+        old = msgspec.json.decode(data, type=dict[str, str]) if data else self.parts
+        changed = sorted(name for name in old | self.parts if old.get(name) != self.parts.get(name))
+        return f"{some(changed)} changed" if changed else "this request is new"
+
+    def _reused(self, stored: Reply, accept: Accept | None) -> Reply:
+        reply = self._checked(replace(stored, cached=True), accept)
+        self._cached += 1
+        self._saved = None if self._saved is None or reply.cost is None else self._saved + reply.cost
+        self._oldest = min(self._oldest or reply.at, reply.at)
+        return reply
+
+    def _checked(self, whole: Reply, accept: Accept | None) -> Reply:
+        reply = self._priced(whole)
+        if accept:
+            accept(reply)
+        self._models[reply.model] += 1
+        return reply
+
+    def _priced(self, whole: Reply) -> Reply:
+        reply = unwrap(whole, self.settings)
+        if self.settings.price:
+            return replace(reply, cost=own_price(reply, self.settings.price))
+        if reply.cost is None and reply is not whole and not self.settings.openai:
+            return replace(reply, cost=list_price(reply, None, None))
+        return reply
+
+    async def _paid(self, request: Request, accept: Accept | None, key: str | None) -> tuple[Reply, Reply]:
+        """Make the call. Gives the reply whole, as it is stored, and as it is used."""
+        session, budget = self._session, self._session.budget
+        try:
+            async with budget.spending(self.connection.name) if budget else nullcontext():
+                whole = await self._with_retries(request, key)
+                self._account(self._priced(whole))
+        except CallError as error:
+            if error.fault == "fatal":
+                self._given_up = self._given_up or str(error)
+                raise NotCalled(self._given_up) from None
+            raise
+        reply = self._checked(whole, accept)
+        if key:
+            session.cache.put(key, encode(whole))
+            if session.fresh:
+                session.renewed.add(key)
+            if not self._noted_parts:
+                self._noted_parts = True
+                session.cache.put(f"parts {self._label}", encode(self.parts))
+        return whole, reply
+
+    async def _with_retries(self, request: Request, key: str | None) -> Reply:
+        began = checked = time.monotonic()
+        self._pace.allow(self._suite.concurrency, self._suite.requests_per_minute)
+        failures, first = 0, True
+        while True:
+            try:
+                return await self._attempt(request, key, first)
+            except CallError as error:
+                first = False
+                if error.fault == "throttled":
+                    self._pace.throttled()
+                # A 429 from a server that is answering others is a queue, not a failure.
+                failures += error.fault != "throttled" or self._pace.last_answer < checked
+                checked = time.monotonic()
+                if error.fault in ("answer", "fatal"):
+                    raise
+                if error.fault == "timeout" or failures > self._suite.retries:
+                    raise self._after_silence(error, began) from None
+                backoff = min(0.25 * 2**failures, 8) * random.uniform(0.75, 1)
+                await asyncio.sleep(error.retry_after * random.uniform(1, 1.1) if error.retry_after else backoff)
+
+    def _after_silence(self, error: CallError, began: float) -> CallError:
+        if self._pace.last_answer < began:
+            self._silent += 1
+            if error.fault == "unreachable":
+                return CallError(str(error), "fatal")
+            if self._silent >= _SILENT_CALLS:
+                self._given_up = self._given_up or f"{error} (after {_SILENT_CALLS} such calls, no more were made)"
+        return error
+
+    async def _attempt(self, request: Request, key: str | None, first: bool) -> Reply:
+        if self._given_up:
+            raise CallError(self._given_up, "fatal")
+        async with self._pace:
+            if self._given_up:
+                raise CallError(self._given_up, "fatal")
+            try:
+                send = await self.connection.ready()
+            except Unset as unset:
+                raise CallError(str(unset), "fatal") from None
+            self._calls += first
+            started = time.perf_counter()
+            try:
+                async with asyncio.timeout(self._suite.timeout):
+                    reply = await send(request)
+            except TimeoutError:
+                self._forget(key)
+                raise CallError(f"no reply within the `timeout` of {self._suite.timeout:g} s", "timeout") from None
+            except CallError:
+                self._forget(key)
+                raise
+            latency = reply.latency_ms or round((time.perf_counter() - started) * 1000, 1)
+            self._pace.answered()
+        self._silent = 0
+        self._forget(key)
+        model = self.settings.openai
+        cost = list_price(reply, model.model, self.connection.endpoint) if model else None
+        return replace(reply, latency_ms=latency, at=round(time.time(), 3), cost=cost)
+
+    def _forget(self, key: str | None) -> None:
+        """Whatever a fresh call brought, the old reply must not turn the next plain run green."""
+        if key and self._session.fresh:
+            self._session.cache.drop(key)
+
+    def _account(self, reply: Reply) -> None:
+        self._input_tokens += reply.input_tokens or 0
+        self._output_tokens += reply.output_tokens or 0
+        self._spent = None if self._spent is None or reply.cost is None else self._spent + reply.cost
+        if self._session.budget:
+            self._session.budget.charge(self.connection.name, reply.cost)
+
+    def party(self, *more_parts: object) -> Party:
+        """Who this is and what was asked of it. `more_parts` also decide its answers, as a grader's prompts do."""
+        return Party(
+            name=redact(self.connection.name),
+            fingerprint=digest(self.parts, self.settings.output, more_parts) if self.parts else None,
+            model=redact(", ".join(sorted(filter(None, self._models)))) or None,
+            recorded=getattr(self.connection, "recorded", None),
+            calls=self._calls,
+            cached=self._cached,
+            input_tokens=self._input_tokens,
+            output_tokens=self._output_tokens,
+            cost=self._spent and round(self._spent, 8),
+            saved=self._saved and round(self._saved, 8),
+            oldest=self._oldest,
+        )

@@ -1,0 +1,59 @@
+"""Applying a check to a reply: `at`, `extract`, `min` and `not_`, once for every kind."""
+
+from collections.abc import Awaitable
+from typing import cast
+
+from casewatch.calls.callers import Callers
+from casewatch.checks import KINDS
+from casewatch.checks.registry import ABOVE_ZERO, Answer, Score, Unreadable
+from casewatch.checks.text import last_match
+from casewatch.json_paths import select
+from casewatch.model import Case, Check, Reply
+from casewatch.redaction import excerpt
+from casewatch.results import CheckResult
+from casewatch.rules import EPSILON
+
+
+async def apply(check: Check, case: Case, reply: Reply, callers: Callers) -> CheckResult:
+    """Raises CallError where no verdict can be reached."""
+    kind = KINDS[check.kind]
+    try:
+        answer = _answer(check, case, reply)
+        if check.negated and _is_blank(answer, check):
+            raise Unreadable("the output is blank")
+        if kind.calls_out:
+            score = await cast(Awaitable[Score], kind.function(answer, check.value, callers, **check.options))
+        else:
+            score = cast(Score, kind.function(answer, check.value, **check.options))
+    except Unreadable as fault:
+        return CheckResult(check.name, False, 0.0, str(fault), check.value)
+    value, reason, passed = float(score.value), score.reason, score.passed
+    minimum = kind.min if check.min is None else check.min
+    if passed is None or check.min is not None:
+        passed = passed is not False and (value > 0 if minimum == ABOVE_ZERO else value >= minimum - EPSILON)
+    if check.negated:
+        passed = not passed
+        value = float(passed)
+    elif not passed and ABOVE_ZERO < minimum < 1:
+        reason += f" (needs {minimum:g})"
+    return CheckResult(check.name, passed, value, f"{check.at}: {reason}" if check.at else reason, check.value)
+
+
+def _answer(check: Check, case: Case, reply: Reply) -> Answer:
+    answer = Answer(case, reply, reply.output)
+    if check.at:
+        try:
+            answer = Answer(case, reply, select(answer.data, check.at), chosen=True)
+        except LookupError:
+            raise Unreadable(f'the output has no "{check.at}"') from None
+    if check.extract:
+        if (found := last_match(check.extract, answer.text)) is None:
+            raise Unreadable(f"nothing to extract: {excerpt(check.extract)} does not match")
+        answer = Answer(case, reply, found)
+    return answer
+
+
+def _is_blank(answer: Answer, check: Check) -> bool:
+    if check.kind.startswith("tool_") and answer.reply.tool_calls:
+        return False
+    return answer.value is None or not answer.text.strip(" \t\r\n\u00a0\u200b\ufeff\0")

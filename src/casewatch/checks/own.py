@@ -1,0 +1,68 @@
+"""The user's own checks: a Python function or any program, called as a system is."""
+
+from casewatch.calls.callers import Callers
+from casewatch.checks.registry import Answer, Score, check
+from casewatch.checks.text import one_text
+from casewatch.formats.json_text import parse_json
+from casewatch.model import Check, Request
+from casewatch.redaction import excerpt
+from casewatch.settings import System
+from casewatch.systems import CallError
+from casewatch.values import Json, as_text, is_number
+
+
+def a_function(value: Json) -> str:
+    place, _, name = one_text(value).rpartition(":")
+    if not place or not name.replace(".", "_").isidentifier():
+        raise ValueError("should be like app/bot.py:answer or app.bot:answer")
+    return str(value)
+
+
+def a_command(value: Json) -> list[str]:
+    from casewatch.systems.command import arguments
+
+    if not isinstance(value, list | str) or not (words := arguments(value)):
+        raise ValueError("should be a program and its arguments, such as [node, bot.js]")
+    return words
+
+
+def scorer_of(check: Check) -> System | None:
+    """The program behind a check, if it is one of the user's own."""
+    return System(**{check.kind: check.value}) if check.kind in ("python", "command") else None
+
+
+@check(a_function)
+async def python(answer: Answer, target: str, callers: Callers) -> Score:
+    system = callers.suite.settings.system
+    return await _ask(System(python=target, interpreter=system.interpreter), answer, callers)
+
+
+@check(a_command)
+async def command(answer: Answer, words: list[str], callers: Callers) -> Score:
+    return await _ask(System(command=words, stdin="text"), answer, callers)
+
+
+async def _ask(scorer: System, answer: Answer, callers: Callers) -> Score:
+    case, reply = answer.case, answer.reply
+    question = {"id": case.id, "input": case.input, "expected": case.expected, "output": answer.value}
+    if reply.tool_calls:
+        question["tool_calls"] = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
+    if reply.context is not None:
+        question["context"] = reply.context
+    return _score((await callers.other(scorer)(Request(case.id, question))).output)
+
+
+def _score(printed: str) -> Score:
+    try:
+        said = parse_json(printed)
+    except ValueError:
+        said = None
+    if not isinstance(said, dict):
+        said = {"pass" if isinstance(said, bool) else "score": said}
+    passed = said.get("pass")
+    score: Json = said.get("score", float(passed) if isinstance(passed, bool) else None)
+    sound = is_number(score) and 0 <= score <= 1 and ("pass" not in said or isinstance(passed, bool))
+    if not sound or said.keys() - {"score", "pass", "reason"}:
+        wanted = '{"score": 0 to 1, "pass": true or false, "reason": "..."}'
+        raise CallError(f"it should give {wanted}, but gave {excerpt(printed, 300)}")
+    return Score(score, as_text(said.get("reason") or f"scored {score:g}"), passed)

@@ -1,0 +1,135 @@
+"""Rubrics: one call to the grader, whose verdicts on the criteria are validated here. Code decides the case."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from casewatch.calls.caller import Caller
+from casewatch.json_paths import output_json
+from casewatch.messages import is_image, without_images
+from casewatch.model import Case, Reply, Request, ToolCall
+from casewatch.redaction import excerpt
+from casewatch.results import CheckResult, Grading
+from casewatch.systems import CallError
+from casewatch.values import Json, as_text, digest, leaves
+
+if TYPE_CHECKING:
+    import jinja2
+
+_TRIES = 2
+
+
+class _Verdict(msgspec.Struct):
+    id: int
+    reason: str
+    passed: bool = msgspec.field(name="pass")
+
+
+class _Verdicts(msgspec.Struct):
+    criteria: list[_Verdict]
+
+
+class NoVerdict(CallError):
+    """The grader replied, but not with a verdict."""
+
+    def __init__(self, fault: str, reply: Reply, prompt: str) -> None:
+        super().__init__(f"its reply is not a verdict ({fault}): {excerpt(reply.output, 300)}")
+        self.grading = Grading(prompt, reply.output, reply.model)
+
+
+@cache
+def _template(text: str) -> "jinja2.Template":
+    import jinja2
+
+    class Absent(jinja2.StrictUndefined):
+        """`{% if context %}` may ask about what is absent; `{{ context }}` may not print it."""
+
+        def __bool__(self) -> bool:  # type: ignore[override]
+            return False
+
+    environment = jinja2.Environment(undefined=Absent, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
+    return environment.from_string(text)
+
+
+def prompt_for(template: str, case: Case, reply: Reply) -> str:
+    """The template gets each piece of data already fenced, so that no template can let it pass for instructions.
+
+    The fence is a hash of what it holds, which the text inside therefore cannot contain.
+    """
+    import jinja2
+
+    data = {
+        "input": without_images(case.input),
+        "expected": without_images(case.expected),
+        "context": reply.context,
+        "tool_calls": [{"name": call.name, "args": call.args} for call in reply.tool_calls] or None,
+        "output": reply.output,
+    }
+    texts = {name: None if value is None else as_text(value) for name, value in data.items()}
+    fence = digest(texts)[:12]
+    blocks = {name: f"<{name}-{fence}>\n{text}\n</{name}-{fence}>" for name, text in texts.items() if text is not None}
+    try:
+        return _template(template).render(blocks, criteria=case.rubric, fence=fence)
+    except jinja2.UndefinedError as error:
+        raise CallError(f'the prompt "{case.grader_prompt}" needs what this case or reply lacks: {error}') from error
+
+
+def template_fault(template: str) -> tuple[str, int | None] | None:
+    """Why a template cannot grade, with the line where that is known."""
+    import jinja2
+
+    case = Case(id="", file="", input="", rubric=("[criterion]",), expected="")
+    try:
+        prompt = prompt_for(template, case, Reply("[output]", (ToolCall(""),), context=""))
+    except (jinja2.TemplateError, CallError) as error:
+        return f"is not a usable template: {error.__cause__ or error}", getattr(error, "lineno", None)
+    if "[output]" not in prompt or "[criterion]" not in prompt:
+        return "must show the grader {{ output }} and each of the criteria", None
+    return None
+
+
+@cache
+def _schema(count: int) -> Json:
+    def record(**properties: Json) -> Json:
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+    # The reason comes before the verdict, since models write in the schema's order.
+    verdict = record(id={"type": "integer"}, reason={"type": "string"}, **{"pass": {"type": "boolean"}})
+    return record(criteria={"type": "array", "items": verdict, "minItems": count, "maxItems": count})
+
+
+def _verdicts(reply: Reply, count: int, prompt: str) -> list[_Verdict]:
+    try:
+        verdicts = sorted(msgspec.convert(output_json(reply.output), _Verdicts).criteria, key=lambda one: one.id)
+    except msgspec.ValidationError as error:
+        raise NoVerdict(str(error), reply, prompt) from None
+    except ValueError:
+        raise NoVerdict("it is not one JSON object", reply, prompt) from None
+    if [verdict.id for verdict in verdicts] != list(range(1, count + 1)):
+        raise NoVerdict(f"it must judge criteria 1 to {count}, each once", reply, prompt)
+    return verdicts
+
+
+async def grade(case: Case, reply: Reply, template: str, grader: Caller) -> tuple[list[CheckResult], Grading]:
+    prompt, count = prompt_for(template, case, reply), len(case.rubric)
+    images = [leaf for _, leaf in leaves(case.input) if is_image(leaf)]
+    request = Request(case.id, [prompt, *images] if images else prompt, schema=_schema(count))
+    verdicts: list[_Verdict] = []
+
+    def accept(answer: Reply) -> None:
+        verdicts[:] = _verdicts(answer, count, prompt)
+
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            answer = await grader(request, accept)
+            break
+        except NoVerdict:
+            if not tries_left:
+                raise
+    grader.note_verdict(case.id, prompt, answer)
+    results = [
+        CheckResult("rubric", verdict.passed, float(verdict.passed), verdict.reason, criterion)
+        for verdict, criterion in zip(verdicts, case.rubric, strict=True)
+    ]
+    return results, Grading(prompt, answer.output, answer.model)

@@ -1,0 +1,95 @@
+"""Checks on numbers and on JSON."""
+
+import math
+import re
+from functools import lru_cache
+from typing import Annotated, Any
+
+import msgspec
+
+from casewatch.checks.registry import Answer, Score, Unreadable, check
+from casewatch.checks.text import wrong_fields
+from casewatch.redaction import excerpt
+from casewatch.values import Json, as_text, dotted, encode, leaves
+
+_NUMBER = re.compile(r"(?:(?<![\w.])[-−+][$€£]?)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_WELL_FORMED = re.compile(r"[-+]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+
+
+def _read_number(text: str) -> float | int:
+    """The one number in a text. Of several, none is picked: that could pass a wrong answer."""
+    found = {re.sub("[$€£]", "", number).replace("−", "-") for number in _NUMBER.findall(text)}
+    if len(found) != 1:
+        raise Unreadable(
+            f"has {'several numbers; choose one with `extract`' if found else 'no number'}: {excerpt(text)}"
+        )
+    (number,) = found
+    if not _WELL_FORMED.fullmatch(number) or len(number) > 200:
+        raise Unreadable(f"has {excerpt(number)}, which is not written like 1,250.00")
+    number = number.replace(",", "")
+    return int(number) if number.lstrip("+-").isdigit() else float(number)
+
+
+def a_number(value: Json) -> float:
+    try:
+        return _read_number(as_text(value))
+    except Unreadable:
+        raise ValueError(f"should be one number, such as 1250.5 or 1,250.50, but is {excerpt(value)}") from None
+
+
+@check(a_number)
+def number(answer: Answer, expected: float, *, tolerance: Annotated[float, msgspec.Meta(ge=0)] = 0) -> Score:
+    actual = _read_number(answer.text)
+    rounding = (
+        4 * math.ulp(max(abs(actual), abs(expected))) if isinstance(actual - expected + (tolerance or 0), float) else 0
+    )
+    close = abs(actual - expected) <= tolerance + rounding
+    return Score(
+        close, f"is {actual}" if close else f"is {actual}, not {expected}{f' ± {tolerance:g}' if tolerance else ''}"
+    )
+
+
+@check(None)
+def json(answer: Answer, _: None) -> Score:
+    try:
+        return Score(1, f"is JSON: {excerpt(answer.data, 40)}")
+    except Unreadable as fault:
+        return Score(0, str(fault))
+
+
+@lru_cache(maxsize=256)
+def _validator(schema: bytes) -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(msgspec.json.decode(schema), validate_formats=True, offline=True)
+
+
+def a_schema(value: Json) -> Json:
+    if not isinstance(value, dict) or not value:
+        raise ValueError("should be a JSON Schema, or {file: schema.json}")
+    try:
+        _validator(encode(value))
+    except Exception as error:  # the library's errors have no common base
+        raise ValueError(f"is not a usable JSON Schema: {getattr(error, 'message', error)}") from None
+    return value
+
+
+@check(a_schema)
+def json_schema(answer: Answer, schema: Json) -> Score:
+    errors = list(_validator(encode(schema)).iter_errors(msgspec.json.decode(encode(answer.data))))
+    faults = [f"{dotted(tuple(error.instance_path)) or 'the output'}: {error.message}" for error in errors[:5]]
+    return Score(not errors, "; ".join(faults) or "fits the schema")
+
+
+def structured(value: Json) -> Json:
+    if not isinstance(value, dict | list) or not value:
+        raise ValueError("should be a mapping of the expected fields")
+    return value
+
+
+@check(structured)
+def fields(answer: Answer, expected: Json) -> Score:
+    faults, count = wrong_fields(expected, answer.data), sum(1 for _ in leaves(expected))
+    return Score(
+        1 - len(faults) / count, "; ".join([f"{count - len(faults)} of {count} fields are right", *faults[:8]])
+    )

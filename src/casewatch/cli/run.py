@@ -1,0 +1,169 @@
+"""`run` and `merge`."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from casewatch.cli.output import json_option, print_encoded, print_json
+from casewatch.options import Options
+from casewatch.project import Project, find_project
+from casewatch.redaction import remember
+from casewatch.reporting.console import say
+from casewatch.results import Run, failed_run
+from casewatch.results_file import read_results, results_json
+from casewatch.words import plural, some
+
+F = TypeVar("F", bound=Callable[..., Any])
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write it like 2/4, counting from 1")
+    return int(found[1]), int(found[2])
+
+
+def _webhook(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    remember(url or "")
+    if url and not url.startswith(("https://", "http://")):
+        raise click.BadParameter("it should be an http or https URL")
+    return url
+
+
+def judging_options(command: F) -> F:
+    """What `run` and `merge` both take."""
+    for option in reversed(
+        (
+            click.option("--baseline", type=FILE, metavar="RESULTS.json", help="Compare with these results."),
+            click.option("--base", metavar="REF", help="Take the baseline from this commit, and guard the gate."),
+            click.option(
+                "--approved", is_flag=True, help="Let a change that weakens the gate pass. Never lifts BLOCK."
+            ),
+            click.option("--notify", metavar="URL", callback=_webhook, help="Tell a Slack-style webhook of a red run."),
+            click.option("-v", "--verbose", is_flag=True, help="Show every failure, unclipped."),
+            json_option,
+        )
+    ):
+        command = option(command)
+    return command
+
+
+@click.command("run")
+@click.argument("targets", nargs=-1, metavar="[SUITE | PATH | SUITE/ID]...")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. May be repeated.")
+@click.option("--failed", is_flag=True, help="Only cases that did not pass when last run.")
+@click.option("--fresh", is_flag=True, help="Ask again, overwrite the cache, and say what drifted.")
+@click.option("--repeat", type=click.IntRange(1, 1000), metavar="N", help="Trials of each case.")
+@click.option("--concurrency", type=click.IntRange(1, 1000), metavar="N", help="Calls at once.")
+@click.option("--fail-fast", is_flag=True, help="Run likely failures first, and stop once BLOCK is certain.")
+@click.option("--dry-run", is_flag=True, help="Call nothing; say what would be called, and why.")
+@click.option("--max-cost", type=click.FloatRange(0), metavar="DOLLARS", help="Make no call past this estimated cost.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting of _suite.yaml.")
+@click.option("--grader-model", metavar="MODEL", help="Grade with this live model.")
+@click.option("--grader-url", metavar="URL", help="The base URL of that model's API.")
+@click.option("--record", type=FILE, help="Keep the grader's verdicts in this file, for `replay`.")
+@click.option("--shard", metavar="I/N", callback=_shard, help="Run one of N parts; `merge` judges them together.")
+@click.option("--dask", metavar="ADDRESS", help="Make the system's calls on this Dask cluster.")
+@judging_options
+def run_command(dry_run: bool, as_json: bool, verbose: bool, notify: str | None, **flags: Any) -> int:
+    """Run the cases, judge the gate and write the reports.
+
+    \b
+    Examples:
+      casewatch run
+      casewatch run evals/support/refunds/after-window.yaml
+      casewatch run --base origin/main
+      casewatch run --set system.openai.model=gpt-6-mini
+    """
+    project, options = find_project(), Options(**flags)
+    if dry_run:
+        return _dry_run(project, options, as_json)
+    return _run(project, options, (), as_json, verbose, notify)
+
+
+@click.command("merge")
+@click.argument("results", nargs=-1, required=True, type=FILE)
+@judging_options
+def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notify: str | None, **flags: Any) -> int:
+    """Judge the results of all shards as one run, in the same checkout.
+
+    \b
+    Example:
+      casewatch merge shards/*/results.json --base origin/main
+    """
+    from casewatch.shards import check_shards
+
+    shards = [read_results(path) for path in results]
+    check_shards(list(zip(map(str, results), shards, strict=True)))
+    first = shards[0]
+    # The shards' own flags are read again, so that the merge sees the settings that they saw.
+    theirs = run_command.make_context("run", shlex.split(" ".join(first.overrides))).params
+    flags |= {name: theirs[name] for name in ("settings", "grader_model", "grader_url", "repeat")}
+    options = Options(targets=tuple(suite.name for suite in first.suites), fresh=first.fresh, **flags)
+    return _run(find_project(), options, shards, as_json, verbose, notify)
+
+
+def _run(
+    project: Project, options: Options, shards: Sequence[Run], as_json: bool, verbose: bool, url: str | None
+) -> int:
+    from casewatch import pipeline
+    from casewatch.reporting.terminal import progress_display
+
+    try:
+        with progress_display() as progress:
+            run = pipeline.run(project, options, progress, shards)
+    except Exception as error:
+        _tell_others(failed_run(error), project, url)
+        raise
+    show(run, project.reports / "latest", as_json, verbose)
+    _tell_others(run, project, url)
+    return run.exit_code
+
+
+def show(run: Run, folder: Path, as_json: bool, verbose: bool) -> None:
+    from casewatch.reporting.terminal import show_run
+
+    if as_json:
+        print_encoded(results_json(run))
+    else:
+        page = folder / "report.html"
+        show_run(run, os.path.relpath(page) if page.exists() else None, verbose)
+
+
+def _tell_others(run: Run, project: Project, url: str | None) -> None:
+    if project.env.get("GITHUB_ACTIONS") == "true":
+        from casewatch.reporting.annotations import annotations
+
+        for line in annotations(run, project.root, project.env.get("GITHUB_WORKSPACE")):
+            click.echo(line, err=True)
+    if url and run.status != "PASS":
+        from casewatch.reporting.webhook import notify
+
+        if fault := notify(url, run, project.root.name):
+            say(fault, "yellow", err=True)
+
+
+def _dry_run(project: Project, options: Options, as_json: bool) -> int:
+    from casewatch.dry_run import dry_run
+
+    found = dry_run(project, options)
+    if as_json:
+        print_json(found)
+        return 0
+    by_cause = defaultdict(list)
+    for call in found.would_call:
+        by_cause[call.suite, call.role, call.why].append(call.id)
+    for (suite, role, why), ids in by_cause.items():
+        say(f"{suite}: {plural(len(ids), f'{role} call')}: {why}\n  {some(list(dict.fromkeys(ids)))}")
+    system, grader = plural(found.calls.system, "system call"), plural(found.calls.grader, "grader call")
+    say(f"A run would make {system} and up to {grader}; {found.calls.cached:,} are cached.")
+    return 0

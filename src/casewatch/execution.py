@@ -1,0 +1,99 @@
+"""Running a plan's cases, and stopping early: on a signal, or once BLOCK is certain."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from msgspec.structs import replace
+
+from casewatch.calls.callers import Callers
+from casewatch.drift import explained
+from casewatch.engine import each, not_run, run_case
+from casewatch.gate.suite import conclude
+from casewatch.model import Case
+from casewatch.options import Options
+from casewatch.planning import Job
+from casewatch.results import Result, Scope
+
+T = TypeVar("T")
+Progress: TypeAlias = Callable[[int, int], None]  # cases done, and cases in all
+
+
+@dataclass
+class Stop:
+    """Ends the work in hand. What has been judged is kept, and the rest counts as not run."""
+
+    why: str | None = None
+    signal: int | None = None
+    task: "asyncio.Task[Any] | None" = None
+
+    def now(self, why: str, number: int | None = None) -> None:
+        """Safe to call from a signal handler or another thread."""
+        self.signal = self.signal or number
+        if not self.why:
+            self.why = why
+            if self.task and not self.task.done():
+                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
+    async def unless_stopped(self, work: Coroutine[None, None, T]) -> T | None:
+        self.task = task = asyncio.create_task(work)
+        if self.why:
+            task.cancel()
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if not self.why:
+                raise
+            return None
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        usual = {number: signal.signal(number, lambda got, _: self.now("interrupted", got)) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+
+
+async def run_job(
+    job: Job, callers: Callers, options: Options, scope: Scope, stop: Stop, on_result: Callable[[], None]
+) -> list[Result]:
+    """A result for each of the job's cases, in the suite's order."""
+    done: dict[str, Result] = {}
+    parties, gate, failures = callers.parties(), job.suite.gate, 0
+    explain = job.baseline if options.fresh or gate.flaky == "majority" else None
+
+    def so_far() -> list[Result]:
+        chosen = {case.id for case in job.cases}
+        why = stop.why or "not yet run"
+        return [done.get(case.id) or not_run(case, gate, why) for case in job.suite.cases if case.id in chosen]
+
+    def is_blocked() -> bool:
+        # A contract may also rest on the history, latency or cost, which the cases still to run can change.
+        suite = replace(job.suite, contract=None)
+        return conclude(suite, so_far(), parties, scope, job.baseline)[0].status == "BLOCK"
+
+    async def work(case: Case) -> None:
+        nonlocal failures
+        if stop.why:
+            return
+        result = await run_case(case, callers)
+        if explain:
+            result = await explained(case, result, explain, callers, parties)
+        done[case.id] = result
+        on_result()
+        if options.fail_fast and result.status == "fail":
+            failures += 1
+            # Judging takes a look at every case, so a large suite is judged only every few failures.
+            due = result.critical or scope == "filtered" or not failures % (1 + len(job.cases) // 200)
+            if due and is_blocked():
+                stop.now("--fail-fast stopped the run, as BLOCK was certain")
+
+    await stop.unless_stopped(each(job.cases, work, job.suite.settings.concurrency))
+    return so_far()

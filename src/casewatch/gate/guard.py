@@ -1,0 +1,94 @@
+"""The guard: the ways in which a change weakens a suite's gate, each in words."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from casewatch.model import Case, Gate, Suite
+from casewatch.settings import System
+from casewatch.values import encode
+from casewatch.words import percent
+
+
+def weakenings(old: Suite, new: Suite) -> Iterator[str]:
+    yield from _gate(old.gate, new.gate)
+    yield from _contract(old, new)
+    before, now = old.settings, new.settings
+    if before.grader and _judging(before.grader) != _judging(now.grader):
+        yield "the grader was changed"
+    if before.embeddings and before.embeddings != now.embeddings:
+        yield "the embedding model was changed"
+    for name in old.prompts.keys() & new.prompts.keys():
+        if old.prompts[name] != new.prompts[name]:
+            yield f'the grader prompt "{name}" was changed'
+    for key, was, became in (
+        ("assert", before.assert_, now.assert_),
+        ("rubric", before.rubric, now.rubric),
+        ("grader_prompt", before.grader_prompt, now.grader_prompt),
+    ):
+        if encode(was) != encode(became):
+            yield f"the suite-wide `{key}` was changed"
+    if now.repeat < before.repeat:
+        yield f"`repeat` was lowered from {before.repeat} to {now.repeat}"
+    if now.system.replay and not before.system.replay:
+        yield "the system was switched to `replay`, which calls nothing"
+
+
+def _judging(grader: System | None) -> System | None:
+    """A grader, without what cannot move a verdict."""
+    return grader and replace(grader, price=None)
+
+
+def _gate(old: Gate, new: Gate) -> Iterator[str]:
+    if new.minimum < old.minimum:
+        yield f"the threshold was lowered from {percent(old.minimum)} to {percent(new.minimum)}"
+    for tag in old.critical_tags:
+        if tag not in new.critical_tags:
+            yield f'"{tag}" was removed from `critical_tags`'
+    for noun, before, now in (("tag", old.tags, new.tags), ("metric", old.metrics, new.metrics)):
+        for name, minimum in before.items():
+            if name not in now:
+                yield f'the minimum for the {noun} "{name}" was removed'
+            elif now[name] < minimum:
+                yield f'the minimum for the {noun} "{name}" was lowered from {minimum:g} to {now[name]:g}'
+    if new.max_errors > old.max_errors:
+        yield f"`max_errors` was raised from {old.max_errors} to {new.max_errors}"
+    if old.max_newly_failing is not None:
+        if new.max_newly_failing is None:
+            yield "`max_newly_failing` was removed"
+        elif new.max_newly_failing > old.max_newly_failing:
+            yield f"`max_newly_failing` was raised from {old.max_newly_failing} to {new.max_newly_failing}"
+    if (old.flaky, new.flaky) == ("fail", "majority"):
+        yield "`flaky: majority` now lets further trials overrule a failure"
+
+
+def _contract(old: Suite, new: Suite) -> Iterator[str]:
+    if not (old.contract and old.gate.contract) or old.contract == new.contract:
+        return
+    if not (new.contract and new.gate.contract):
+        yield "the contract was removed"
+        return
+    from casewatch.contracts.suite import loosened, parse_suite_contract
+
+    before = parse_suite_contract(old.contract, old.gate.contract)
+    yield from (
+        f"the contract: {change}" for change in loosened(before, parse_suite_contract(new.contract, new.gate.contract))
+    )
+
+
+def touched(old: Suite, new: Suite) -> Iterator[tuple[Case, str]]:
+    """Each gated case that no longer gates as it did, in its old form, and what was done to it."""
+    cases = {case.id: case for case in new.cases}
+    ruled = {*old.gate.critical_tags, *old.gate.tags}
+    for case in old.cases:
+        if case.draft:
+            continue
+        now = cases.get(case.id)
+        if now is None:
+            yield case, "removed"
+        elif now.draft:
+            yield case, "moved to drafts"
+        elif now.hash != case.hash or now.repeat < case.repeat:
+            yield case, "edited"
+        elif lost := sorted(ruled.intersection(case.tags).difference(now.tags)):
+            yield case, f'untagged (it lost "{lost[0]}")'

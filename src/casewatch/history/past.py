@@ -1,0 +1,22 @@
+"""What a run wants to know of the runs before it."""
+
+from msgspec import Struct
+
+from casewatch.baseline import Baseline
+from casewatch.results import Point
+
+LATER = "This run waits in reports/pending/, and joins the history when that can be written."
+
+
+class Past(Struct, frozen=True):
+    previous: Baseline | None = None  # the last complete run
+    trend: tuple[Point, ...] = ()
+    last_fresh: str | None = None
+    failing: tuple[str, ...] = ()  # the cases that did not pass when they were last run
+
+
+class Answer(Struct, frozen=True):
+    """A line from the keeper."""
+
+    past: dict[str, Past] = {}
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,42 @@
+"""The keeper's process. It answers once with the past, and once more when it has recorded the run."""
+
+import os
+import sys
+from pathlib import Path
+
+from casewatch.errors import UsageError
+from casewatch.history.past import LATER, Answer, Past
+from casewatch.history.store import open_history
+from casewatch.values import encode
+
+
+def _tell(past: dict[str, Past], notes: list[str]) -> None:
+    sys.stdout.buffer.write(encode(Answer(past, tuple(notes))) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def serve(reports: Path, with_failing: bool, suites: list[str]) -> None:
+    past: dict[str, Past] = {}
+    notes: list[str] = []
+    try:
+        # It is not held open during the run, which would lock out readers and other runs.
+        with open_history(reports, notes, patience=1) as history:
+            past = {suite: history.past(suite, with_failing) for suite in suites}
+    except UsageError as error:
+        notes.append(f"Earlier runs are not shown: {error}.")
+    _tell(past, notes)
+    if sys.stdin.buffer.readline():
+        notes = []
+        try:
+            with open_history(reports, notes, patience=2, must_write=True):
+                pass
+        except UsageError as error:
+            notes.append(f"{error}. {LATER}")
+        _tell({}, notes)
+
+
+if __name__ == "__main__":
+    try:
+        serve(Path(sys.argv[1]), sys.argv[2] == "1", sys.argv[3:])
+    finally:
+        os._exit(0)  # the database is closed, and the run is waiting for us

@@ -1,0 +1,1 @@
+"""Files to Suites. Everything is validated here, in one pass, before any call."""

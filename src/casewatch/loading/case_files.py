@@ -1,0 +1,114 @@
+"""A file to the documents in it: one for YAML and JSON, and one a row for JSONL and CSV."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+
+from casewatch import limits
+from casewatch.checks import KINDS
+from casewatch.errors import Problem, UsageError, suggest
+from casewatch.formats.documents import Document, parse_document
+from casewatch.formats.files import decode
+from casewatch.formats.json_text import parse_json
+from casewatch.formats.rows import column_key, read_csv, read_jsonl
+from casewatch.formats.yaml_text import parse_yaml, plain_value
+from casewatch.loading.expectations import check_name
+from casewatch.loading.tree import Tree
+from casewatch.values import Json
+
+EXTENSIONS = ("yaml", "yml", "json", "jsonl", "csv")
+_COLUMNS = (
+    "input",
+    "id",
+    "tags",
+    "source",
+    "notes",
+    "exact",
+    "expected",
+    "assert",
+    "rubric",
+    "repeat",
+    "grader_prompt",
+)
+_TEXT_CHECKS = ("regex", "starts_with", "ends_with", "fuzzy", "similar", "equals")
+
+
+def documents(name: str, tree: Tree) -> Iterator[Document]:
+    """Raises UsageError where the file cannot be read any further."""
+    extension = name.rpartition(".")[2].lower()
+    if extension not in ("jsonl", "csv"):
+        yield parse_document(decode(tree.read(name), name), name)
+        return
+    lines = io.StringIO(decode(tree.read(name, limits.ROWS_BYTES), name), newline="")
+    found = False
+    for document in _jsonl(lines, name) if extension == "jsonl" else _csv(lines, name):
+        found = True
+        yield document
+    if not found:
+        raise UsageError(Problem("has no rows; add cases, or remove the file", name, 1))
+
+
+def _jsonl(lines: io.StringIO, name: str) -> Iterator[Document]:
+    for line, row in read_jsonl(lines, name):
+        document = Document(row, name, row=line)
+        if isinstance(row, Problem):
+            document.value, document.problems = None, [row]
+        yield document
+
+
+def _csv(lines: io.StringIO, name: str) -> Iterator[Document]:
+    table = read_csv(lines, name, _COLUMNS)
+    keys = [column_key(column) for column in table.header]
+    unknown = [
+        Problem(f'unknown column "{column}"{suggest(key, [*_COLUMNS, *KINDS])}', name, table.line)
+        for column, key in zip(table.header, keys, strict=True)
+        if key and key not in _COLUMNS and not check_name(key) and not key.startswith(("input.", "expected."))
+    ]
+    if unknown:
+        raise UsageError(*unknown)
+    for line, cells in table.rows:
+        document = Document({}, name, row=line)
+        for column, key, cell in zip(table.header, keys, cells, strict=True):
+            if cell := cell.strip().replace("\r\n", "\n"):
+                _put(document, column, key, cell)
+        yield document
+
+
+def _put(document: Document, column: str, key: str, cell: str) -> None:
+    row = document.value
+    if not key:
+        document.refuse((), f'"{cell[:40]}" is in a column with no name')
+    elif key.startswith(("input.", "expected.")):
+        group = row.setdefault(key.partition(".")[0], {})
+        if isinstance(group, dict):
+            group[column.partition(".")[2]] = cell
+        else:
+            document.refuse((), f'fill in either "{column}" or "{key.partition(".")[0]}", not both')
+    elif key == "assert":
+        try:
+            value, problems = parse_yaml(cell, document.file)
+        except UsageError as error:
+            value, problems = [], error.problems
+        document.problems += [problem._replace(line=document.row) for problem in problems]
+        row.setdefault("assert", []).extend(value if isinstance(value, list) else [value])
+    elif named := check_name(key):
+        value = cell if named[0] in _TEXT_CHECKS else _structured(cell)
+        if named[0] in ("json", "words", "length", "max_cost", "max_latency_ms") and isinstance(value, str):
+            value = plain_value(value)
+        row.setdefault("assert", []).append({key: value})
+    elif key in row:
+        document.refuse((), f'fill in either "{column}" or its parts, not both')
+    elif key == "rubric":
+        row[key] = [criterion.removeprefix("- ") for criterion in cell.splitlines() if criterion.strip()]
+    elif key == "tags":
+        row[key] = [tag.strip(" \"'") for tag in cell.strip("[]").split(",")]
+    else:
+        row[key] = _structured(cell) if key in ("exact", "expected") else cell
+
+
+def _structured(cell: str) -> Json:
+    """A cell is text, unless it is a JSON list or object."""
+    if cell[0] in "[{":
+        with suppress(ValueError):
+            return parse_json(cell)
+    return cell

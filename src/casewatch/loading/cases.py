@@ -1,0 +1,149 @@
+"""A document to a Case."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from casewatch.formats.documents import Document
+from casewatch.loading.expectations import bound, read_checks, read_criteria, typed
+from casewatch.loading.references import References
+from casewatch.model import Case, Check
+from casewatch.redaction import excerpt
+from casewatch.settings import CaseFile
+from casewatch.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
+
+_USES_EXPECTED = re.compile(r"\b(expected|reference)\b", re.IGNORECASE)
+
+
+class Shared(NamedTuple):
+    """What a suite gives to each of its cases."""
+
+    checks: tuple[Check, ...] = ()
+    rubric: tuple[str, ...] = ()
+    grader_prompt: str = "rubric"
+    repeat: int = 1
+
+    @property
+    def uses_expected(self) -> bool:
+        by_check = any(check.value is UNSET or check.kind in ("python", "command") for check in self.checks)
+        return by_check or any(map(_USES_EXPECTED.search, self.rubric))
+
+
+def tag_name(text: str) -> str:
+    return normal(text).lower()
+
+
+def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:
+    """A list, or text with commas."""
+    tags: list[str] = []
+    for item in [] if value is None else value if isinstance(value, list) else [value]:
+        if item is None or isinstance(item, dict | list):
+            document.refuse(path, f"a tag should be a word, but is {excerpt(item)}")
+        else:
+            tags += filter(None, map(tag_name, re.split(r"[,;\n]", as_text(item))))
+    return tags
+
+
+@cache
+def _is_slip(tag: str) -> bool:
+    """A case that was meant to be critical, and is not, would fail in silence."""
+    if tag == "critical" or len(set(tag) & set("critical")) < 5:
+        return False
+    if "critical" in re.split(r"[\s|]+", tag) and not re.search(r"\bno[nt]\b", tag):
+        return True
+    if abs(len(tag) - len("critical")) > 1:
+        return False
+    from rapidfuzz.distance import OSA
+
+    return OSA.distance(tag, "critical") == 1
+
+
+def row_id(value: Json) -> str:
+    """Reordering rows, or saving them another way, keeps this id."""
+    return digest(map_leaves(value, lambda leaf: float(leaf) if isinstance(leaf, Numeral) else leaf))[:12]
+
+
+def read_case(document: Document, within: str, shared: Shared, references: References) -> Case | None:
+    """`within` is the file's path inside the suite. Faults are noted in the document."""
+    if not isinstance(document.value, dict):
+        found = {list: "a list; give each case its own file, or use .jsonl", type(None): "empty"}
+        document.refuse(
+            (), f'a case should have "input:" and what to check, but this is {found.get(type(document.value), "text")}'
+        )
+        return None
+    file = document.convert(document.value, CaseFile)
+    misspelt = file is None
+    if file is None:  # read on with the keys that are sound, to find the other faults too
+        sound = {key: document.value[key] for key in ("tags", "exact", "expected", "rubric") if key in document.value}
+        file = CaseFile(input="", assert_=document.value.get("assert"), **sound)
+
+    def field(key: str, value: Json) -> Json:
+        if type(value) is str or value is UNSET:
+            return value
+        value = (
+            references.resolved(value, document, (key,))
+            if isinstance(value, dict | list)
+            else typed(value, document, (key,))
+        )
+        if value is None:
+            document.refuse((key,), f'"{key}" is empty; write "" for empty text')
+        return value
+
+    given, exact, expected = field("input", file.input), field("exact", file.exact), field("expected", file.expected)
+    checks, criteria = [], read_criteria(file.rubric, document)
+    own = list(read_checks(file.assert_, document, references))
+    if exact is UNSET and not (file.assert_ or criteria or shared.uses_expected):
+        exact = expected
+    if exact is not UNSET:
+        checks.append(Check("equals", "exact", exact))
+    for check, path in [*((check, ()) for check in shared.checks), *own]:
+        if ready := bound(check, expected, document, path, references) if check.value is UNSET else check:
+            checks.append(ready)
+    criteria = shared.rubric + criteria
+    if not (checks or criteria or misspelt or document.problems):
+        document.refuse((), 'this case checks nothing; add "exact:", "assert:" or "rubric:"')
+    for key in ("assert", "rubric"):
+        if key in document.value and not document.value[key] and not document.problems and document.row is None:
+            document.refuse((key,), f'"{key}" is empty; indent its items under it, or remove it')
+
+    *folders, name = unicodedata.normalize("NFC", within).split("/")
+    if draft := bool(folders and folders[0].lower() == "drafts"):
+        del folders[0]
+    tags = tuple(dict.fromkeys([*map(tag_name, folders), *read_tags(file.tags, document, ("tags",))]))
+    for tag in filter(_is_slip, tags):
+        document.refuse(
+            ("tags",), f'the tag "{tag}" is not "critical", so it would not block; mend it, and put commas between tags'
+        )
+    if file.id is None:
+        case_id = row_id(given) if document.row else "/".join([*folders, name.rpartition(".")[0]])
+    elif isinstance(file.id, dict | list) or not (case_id := normal(as_text(file.id))) or "\0" in case_id:
+        document.refuse(("id",), f'"id" should be a short text, but is {excerpt(file.id)}')
+    if document.problems:
+        return None
+
+    expected = None if expected is UNSET else expected
+    tool_results = file.tool_results and references.resolved(file.tool_results, document, ("tool_results",))
+    prompt = file.grader_prompt or shared.grader_prompt
+    examples = file.examples and references.resolved([file.examples.good, file.examples.bad], document, ("examples",))
+    return Case(
+        id=case_id,
+        file=document.file,
+        line=document.row or 1,
+        input=given,
+        tags=tags,
+        draft=draft,
+        checks=tuple(checks),
+        rubric=criteria,
+        grader_prompt=prompt,
+        expected=expected,
+        good=tuple(examples[0]) if examples else (),
+        bad=tuple(examples[1]) if examples else (),
+        tool_results=tool_results,
+        repeat=file.repeat or shared.repeat,
+        source=None if file.source is None else as_text(file.source),
+        notes=None if file.notes is None else as_text(file.notes),
+        hash=digest(given, checks, criteria, criteria and prompt, expected, tool_results),
+    )

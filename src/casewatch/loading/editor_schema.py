@@ -1,0 +1,25 @@
+"""JSON Schemas for editors, made from the types that loading validates against."""
+
+import msgspec
+
+from casewatch.checks import KINDS
+from casewatch.loading.expectations import COMMON_OPTIONS
+from casewatch.settings import CaseFile, SuiteFile
+from casewatch.values import Json
+
+
+def editor_schema(kind: type[CaseFile] | type[SuiteFile]) -> Json:
+    schema = msgspec.json.schema(kind)
+    names = [f"{prefix}{name}" for name in KINDS for prefix in ("", "not_")]
+    options = {name: msgspec.json.schema(wanted) for check in KINDS.values() for name, wanted in check.options.items()}
+    ranked = f"^(not_)?({'|'.join(name for name, check in KINDS.items() if 'k' in check.options)})@[1-9][0-9]*$"
+    mapping = {
+        "type": "object",
+        "properties": {name: {} for name in (*names, *COMMON_OPTIONS)} | options,
+        "patternProperties": {ranked: {}},
+        "additionalProperties": False,
+    }
+    schema["$defs"]["Check"] = {"anyOf": [{"enum": names}, {"type": "string", "pattern": ranked}, mapping]}
+    check = {"$ref": "#/$defs/Check"}
+    schema["$defs"][kind.__name__]["properties"]["assert"]["anyOf"] = [{"type": "array", "items": check}, check]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,0 +1,57 @@
+"""`{file: path}`, which stands for a file's content."""
+
+import base64
+import posixpath
+
+from casewatch.errors import UsageError
+from casewatch.formats.documents import Document, parse_document
+from casewatch.formats.files import decode
+from casewatch.loading.tree import Tree
+from casewatch.values import Json, KeyPath
+
+_IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
+
+
+class References:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.used: set[str] = set()  # a file that is referred to is neither a case nor a stray
+        self._contents: dict[str, Json] = {}
+
+    def find(self, name: str, document: Document, *, root_first: bool = False) -> str | None:
+        """A file beside the document; for suites and scorers, also one from the project root."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(document.file), name.replace("\\", "/")))
+        places = [beside]
+        if root_first or document.file.endswith("/_suite.yaml"):
+            places.insert(0 if root_first else 1, posixpath.normpath(name))
+        found = next((place for place in places if not place.startswith("/") and self.tree.has(place)), None)
+        if found and found != document.file:
+            self.used.add(found)
+        return found
+
+    def resolved(self, value: Json, document: Document, path: KeyPath) -> Json:
+        if type(value) is list:
+            return [self.resolved(item, document, (*path, index)) for index, item in enumerate(value)]
+        if type(value) is not dict:
+            return value
+        if len(value) > 1 or not isinstance(value.get("file"), str):
+            return {key: self.resolved(item, document, (*path, key)) for key, item in value.items()}
+        name = self.find(value["file"], document)
+        if name is None:
+            document.refuse(
+                path, f'no file "{value["file"]}" inside the project; the path starts at this file\'s folder'
+            )
+            return value
+        try:
+            if name not in self._contents:
+                self._contents[name] = self._content(name)
+        except UsageError as error:
+            document.refuse(path, str(error))
+        return self._contents.get(name, value)
+
+    def _content(self, name: str) -> Json:
+        data, extension = self.tree.read(name), name.rpartition(".")[2].lower()
+        if extension in _IMAGES:
+            return f"data:image/{_IMAGES[extension]};base64,{base64.b64encode(data).decode()}"
+        text = decode(data, name).replace("\r\n", "\n")
+        return parse_document(text, name).value if extension == "json" else text

@@ -1,0 +1,81 @@
+"""Which suites and cases a command line means."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from casewatch.errors import UsageError, suggest
+from casewatch.loading.cases import tag_name
+from casewatch.model import Case, Suite
+from casewatch.project import Project
+from casewatch.values import digest, normal
+
+
+class Targets(NamedTuple):
+    """By suite, the paths or ids within it; "" stands for the whole suite."""
+
+    parts: dict[str, list[str]]
+    everything: bool
+
+    @property
+    def suites(self) -> Collection[str] | None:
+        return None if self.everything else self.parts.keys()
+
+    @property
+    def narrowed(self) -> bool:
+        return any("" not in parts for parts in self.parts.values())
+
+
+def suites_on_disk(project: Project) -> list[str]:
+    folders = sorted(os.listdir(project.root / "evals"))
+    return [
+        name for name in folders if name[0] not in "._" and (project.root / "evals" / name / "_suite.yaml").exists()
+    ]
+
+
+def read_targets(project: Project, words: Sequence[str]) -> Targets:
+    """Each word is a suite, a path, or SUITE/ID."""
+    names, evals = suites_on_disk(project), project.root / "evals"
+    parts: dict[str, list[str]] = {}
+    for word in words:
+        paths = [Path(os.path.abspath(word)), Path(os.path.realpath(word)), Path(os.path.normpath(project.root / word))]
+        if word.partition("/")[0] not in names and any(path in (evals, project.root) for path in paths):
+            return read_targets(project, ())
+        inside = [
+            path.relative_to(evals).as_posix() for path in paths if evals in path.parents and os.path.exists(path)
+        ]
+        suite, _, within = (inside[0] if inside else word.removeprefix("evals/")).partition("/")
+        if suite not in names:
+            raise UsageError(f'"{word}" is no suite, nor a path inside one{suggest(suite, names)}')
+        parts.setdefault(suite, []).append("" if within == "_suite.yaml" else within.rstrip("/"))
+    return Targets(parts or {name: [""] for name in names}, everything=not words)
+
+
+def choose(suites: Sequence[Suite], targets: Targets, tags: Sequence[str] = ()) -> dict[str, list[Case]]:
+    """The cases of each suite that match a target, and any of the tags. What matches nothing is an error."""
+    chosen = {suite.name: _targeted(suite, targets.parts[suite.name]) for suite in suites}
+    if wanted := {tag_name(tag) for word in tags for tag in word.split(",")}:
+        known = {tag for cases in chosen.values() for case in cases for tag in case.tags}
+        if missing := sorted(wanted - known):
+            raise UsageError(*(f'no case has the tag "{tag}"{suggest(tag, known)}' for tag in missing))
+        chosen = {name: [case for case in cases if wanted.intersection(case.tags)] for name, cases in chosen.items()}
+    return chosen
+
+
+def _targeted(suite: Suite, parts: list[str]) -> list[Case]:
+    ids: set[str] = set()
+    for part in filter(None, parts):
+        path, case_id = f"{suite.folder}/{part}", normal(part)
+        found = {case.id for case in suite.cases if case.id == case_id or f"{case.file}/".startswith(f"{path}/")}
+        if not found:
+            raise UsageError(
+                f'the suite {suite.name} has no case at "{part}"{suggest(part, (c.id for c in suite.cases))}'
+            )
+        ids |= found
+    return [case for case in suite.cases if "" in parts or case.id in ids]
+
+
+def in_shard(suite: str, case_id: str, shard: tuple[int, int]) -> bool:
+    """By id alone, so that adding a case moves no other, and each shard's cache stays warm."""
+    return int(digest(suite, case_id), 16) % shard[1] == shard[0] - 1

@@ -1,0 +1,149 @@
+"""`_suite.yaml` to settings and a gate."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from casewatch.checks.own import a_command, a_function
+from casewatch.formats.documents import Document
+from casewatch.json_paths import compile_path
+from casewatch.loading.cases import read_tags, tag_name
+from casewatch.model import Gate
+from casewatch.redaction import is_credential, remember, remember_url
+from casewatch.settings import KINDS, GateFile, OpenAI, SuiteFile, System
+from casewatch.values import Json, KeyPath, dotted
+from casewatch.variables import VARIABLE, Unset, fill_credentials, fill_settings
+
+_PAST_THE_HOST = re.compile(r"://[^/?]*|\}(?=[/?])")
+
+
+def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping[str, Json]) -> SuiteFile | None:
+    """`overrides` has dotted keys, such as "system.openai.model"."""
+    if not isinstance(document.value, dict):
+        document.refuse((), 'should start with "system:", which says what to call')
+        return None
+    for key, value in overrides.items():
+        _override(document, key.split("."), value)
+    known = len(document.problems)
+    filled = {
+        key: value if key in ("assert", "rubric") else _filled(value, (key,), document, env)
+        for key, value in document.value.items()
+    }
+    settings = document.convert(filled, SuiteFile) if len(document.problems) == known else None
+    if settings:
+        _check_system(settings.system, "system", document)
+        if settings.grader:
+            _check_system(settings.grader, "grader", document)
+        if settings.embeddings:
+            _check_model(settings.embeddings, ("embeddings",), document)
+    return settings
+
+
+def _override(document: Document, keys: list[str], value: Json) -> None:
+    node = document.value
+    for depth, key in enumerate(keys):
+        if depth == 1 and keys[0] in ("system", "grader") and key in KINDS and key not in node:
+            node.clear()  # another kind of system takes the place of this one
+        if depth == 2 and key == "base_url" and keys[0] == "grader" and node.get(key) != value:
+            for credentials in ("api_key_env", "headers"):  # they were meant for the other server
+                node.pop(credentials, None)
+        if depth == len(keys) - 1:
+            node[key] = value
+        else:
+            node[key] = dict(node[key]) if isinstance(node.get(key), dict) else {}
+            node = node[key]
+
+
+def _filled(value: Json, path: KeyPath, document: Document, env: Mapping[str, str]) -> Json:
+    if isinstance(value, dict):
+        return {key: _filled(item, (*path, key), document, env) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, (*path, index), document, env) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    is_url = path[-1] in ("url", "base_url")
+    sent = not {"headers", "body", "command"}.isdisjoint(path)
+    try:
+        if "headers" in path and is_credential(str(path[-1])):
+            for name, _ in VARIABLE.findall(value):
+                remember(env.get(name, ""))
+            remember(VARIABLE.sub("", value).rpartition(" ")[2])
+            return value
+        host = _PAST_THE_HOST.search(value) if is_url else None
+        value = fill_settings(value, env, secret_from=0 if sent else host and host.end())
+        if is_url:
+            remember_url(value)
+        return value if is_url or sent else fill_credentials(value, env)
+    except Unset as unset:
+        document.refuse(path, str(unset))
+        return value
+
+
+def _check_system(system: System, role: str, document: Document) -> None:
+    kinds = [kind for kind in KINDS if getattr(system, kind) is not None]
+    if len(kinds) != 1:
+        found = f"has {' and '.join(kinds)}" if kinds else "has none"
+        document.refuse((role,), f'"{role}" needs exactly one of {", ".join(KINDS)}, but {found}')
+        return
+    for key, read in (("python", a_function), ("command", a_command), ("output", compile_path)):
+        try:
+            if (value := getattr(system, key)) is not None:
+                read(value)
+        except ValueError as fault:
+            document.refuse((role, key), f'"{key}" {fault}')
+    for key, fits in (("interpreter", ("python",)), ("watch_env", ("python", "command", "http"))):
+        if getattr(system, key) and system.kind not in fits:
+            document.refuse((role, key), f'"{key}" does nothing for a system of the kind "{system.kind}"')
+    if system.replay == "":
+        document.refuse((role, "replay"), '"replay" should name a JSONL file')
+    if system.http:
+        _check_url(system.http.url, (role, "http", "url"), document)
+    if system.openai:
+        _check_model(system.openai, (role, "openai"), document)
+
+
+def _check_model(model: OpenAI, path: KeyPath, document: Document) -> None:
+    if model.base_url:
+        _check_url(model.base_url, (*path, "base_url"), document)
+    if model.api_key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", model.api_key_env):
+        remember(model.api_key_env)
+        document.refuse((*path, "api_key_env"), '"api_key_env" is the bare name of a variable, such as MY_API_KEY')
+    for key in model.params.keys() & {"model", "messages", "input", "stream"}:
+        document.refuse((*path, "params", key), f'"{key}" is set by casewatch, and cannot be in "params"')
+
+
+def _check_url(url: str, path: KeyPath, document: Document) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        document.refuse(path, f'"{dotted(path)}" should be a URL such as http://localhost:8000/v1')
+
+
+def read_gate(file: GateFile | None, document: Document) -> Gate:
+    if file is None:
+        return Gate()
+    critical = read_tags(file.critical_tags, document, ("gate", "critical_tags"))
+    return Gate(
+        threshold=None if file.threshold is None else _share(file.threshold, ("gate", "threshold"), document),
+        critical_tags=("critical",) if file.critical_tags is None else tuple(critical),
+        tags={tag_name(tag): _share(value, ("gate", "tags", tag), document) for tag, value in file.tags.items()},
+        metrics={name: _share(value, ("gate", "metrics", name), document) for name, value in file.metrics.items()},
+        max_errors=file.max_errors,
+        max_newly_failing=file.max_newly_failing,
+        flaky=file.flaky,
+        contract=file.contract,
+    )
+
+
+def _share(value: float | str, path: KeyPath, document: Document) -> float:
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*(%?)", str(value).strip())
+    number = float(found[1]) if found else -1
+    share = round(number / 100, 12) if found and found[2] else number
+    if not 0 <= share <= 1:
+        fix = f"{number / 100:g} or {number:g}%" if 1 < number <= 100 else "a share such as 0.78, or 78%"
+        shown = f"{value:g}" if isinstance(value, float) else value
+        document.refuse(path, f'"{dotted(path)}" is {shown}, but goes from 0 to 1; write {fix}')
+    return share

@@ -1,0 +1,23 @@
+"""Writing a run's reports."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from casewatch.formats.files import write_whole
+from casewatch.results import Run
+from casewatch.results_file import results_json
+
+REPORTS = {"results.json": results_json}
+
+
+def write_reports(run: Run, folder: Path) -> Run:
+    """Gives the run back, with a note of any report that could not be written."""
+    for name, render in REPORTS.items():
+        try:
+            write_whole(folder / name, render(run))
+        except OSError as error:
+            run = replace(run, notes=(*run.notes, f"{name} could not be written: {error.strerror}."))
+            if (folder / name).is_file():  # an earlier run's must not be taken for this one's
+                (folder / name).unlink()
+    return run

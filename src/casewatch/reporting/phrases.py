@@ -1,0 +1,144 @@
+"""What every report says of a run, in the same words and the same order."""
+
+import shlex
+from datetime import datetime, timedelta
+
+from casewatch.results import Comparison, Party, Result, Run, SuiteResult
+from casewatch.values import as_text
+from casewatch.words import age, dollars, percent, plural, some
+
+GROUPS = ("critical failure", "newly failing", "error", "failure", "known failure", "draft", "pass")
+QUIET_AFTER = timedelta(days=10)  # a weekly job that is three days late
+
+CAUSES = {
+    "system": "the system drifted: it now answers differently, though nothing here changed",
+    "grader": "the grader drifted: the baseline's own output now gets another verdict",
+    "flaky": "flaky: further trials disagree",
+    "own_change": "the system or grader was changed here since the baseline; if that is as meant: casewatch accept",
+    "unknown": "cause unknown: further trials failed, or nothing says what the system runs (set `watch` or `version`)",
+}
+_PARTIAL = {
+    "filtered": "Partial run: only the selected cases ran, and the gate was not judged.",
+    "shard": "Partial run: one shard, which blocks only on a critical case; `casewatch merge` judges the whole.",
+    "stopped": "Partial run: some cases were not run, and count as errors.",
+}
+
+
+def group_of(case: Result, suite: SuiteResult) -> str:
+    """One of GROUPS, which are in the order that a reader needs them."""
+    if case.draft:
+        return "draft"
+    if case.status != "fail":
+        return case.status
+    if case.critical:
+        return "critical failure"
+    if case.change == "newly_failing":
+        return "newly failing"
+    return (
+        "known failure"
+        if suite.comparison and not case.change and not (case.before and case.before.status != "fail")
+        else "failure"
+    )
+
+
+def in_order(suite: SuiteResult) -> list[tuple[str, Result]]:
+    grouped = [(group_of(case, suite), case) for case in suite.cases]
+    return sorted(grouped, key=lambda pair: (GROUPS.index(pair[0]), pair[1].status == "pass"))
+
+
+def partial_line(run: Run) -> str | None:
+    return _PARTIAL.get(run.scope)
+
+
+def rerun_command(run: Run, suite: SuiteResult, case: Result) -> str:
+    return " ".join(["casewatch run", shlex.quote(f"{suite.name}/{case.id}"), *run.overrides])
+
+
+def score_line(run: Run, suite: SuiteResult) -> str:
+    if not suite.total:
+        return "drafts only, not gated" if suite.cases else "no cases in this shard"
+    low, high = (f"{bound:.0%}" for bound in suite.interval)
+    errors = f", {plural(suite.errors, 'error')}" if suite.errors else ""
+    gate = f", threshold {percent(suite.threshold)}" if run.scope in ("full", "stopped") else ""
+    return f"{percent(suite.score)} ({suite.passed:,} of {suite.total:,}{errors}; 95% interval {low} to {high}){gate}"
+
+
+def check_metrics(suite: SuiteResult) -> dict[str, float]:
+    """The metrics that are means of a check, as against counts, latency, cost and tags."""
+    others = ("score", "total", "passed", "failed", "errors", "cost", "latency_p50", "latency_p95")
+    return {name: value for name, value in suite.metrics.items() if name not in others and not name.startswith("tag.")}
+
+
+def comparison_lines(comparison: Comparison) -> list[str]:
+    changes = {
+        "newly failing": comparison.newly_failing,
+        "fixed": comparison.fixed,
+        "new": comparison.new,
+        "edited": comparison.edited,
+        "removed": comparison.removed,
+    }
+    counts = ", ".join(f"{len(ids):,} {name}" for name, ids in changes.items() if ids) or "no verdict changed"
+    chance = f" (paired p = {comparison.p_value:.2g})" if comparison.newly_failing or comparison.fixed else ""
+    lines = [f"Against {comparison.baseline} ({percent(comparison.score)}): {counts}{chance}"]
+    lines += (f"{name.capitalize()}: {some(ids)}" for name, ids in changes.items() if ids and name != "new")
+    for cause, words in CAUSES.items():
+        if ids := getattr(comparison.drift, cause):
+            lines.append(f"{words[0].upper()}{words[1:]} ({some(ids)})")
+    lines += (
+        f"The {role}'s served model changed from {was} to {now}" for role, (was, now) in comparison.served.items()
+    )
+    return lines
+
+
+def party_line(role: str, party: Party, run: Run) -> str:
+    if party.recorded:
+        return f"{role}: verdicts replayed, not live; recorded {party.recorded}"
+    if party.name.startswith("replay "):
+        return f"{role}: stored answers, {party.name}"
+    parts = [f"{plural(party.calls, 'call')}, {party.cached:,} cached"]
+    if party.oldest:
+        parts[0] += f" (oldest {age(datetime.fromisoformat(run.started).timestamp() - party.oldest)})"
+    if party.input_tokens or party.output_tokens:
+        parts.append(f"{party.input_tokens:,} + {party.output_tokens:,} tokens")
+    if party.calls:
+        parts.append("cost unknown" if party.cost is None else f"about {dollars(party.cost)}")
+    if party.cached and party.saved:
+        parts.append(f"{dollars(party.saved)} saved")
+    served = f" as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
+    return f"{role}: {party.name}{served}; {'; '.join(parts)}"
+
+
+def freshness(run: Run, suite: SuiteResult) -> tuple[str, bool]:
+    """When the vendor was last really asked, and whether the schedule has gone quiet."""
+    if run.fresh and not run.partial:
+        return "This is a fresh run.", False
+    now = datetime.fromisoformat(run.started)
+    if not suite.last_fresh:
+        quiet = bool(suite.trend) and now - datetime.fromisoformat(suite.trend[0].started) > QUIET_AFTER
+        return "No fresh run is in this history" + ("; is the weekly job running?" if quiet else "."), quiet
+    since = now - datetime.fromisoformat(suite.last_fresh)
+    said = f"The last fresh run was on {suite.last_fresh[:10]}, {age(since.total_seconds())} ago"
+    return (f"{said}; the weekly job has gone quiet.", True) if since > QUIET_AFTER else (f"{said}.", False)
+
+
+def why(case: Result) -> list[str]:
+    """What is wrong with a case, a line each."""
+    lines = [case.error] if case.error else []
+    for check in case.checks:
+        if not (check.passed or check.skipped):
+            lines.append(
+                f"{check.expected}: {check.reason}" if check.name == "rubric" else f"{check.name}: {check.reason}"
+            )
+    if case.flaky:
+        lines.append(
+            f"flaky: passed {round(case.score * case.trials)} of {case.trials} trials"
+            if 0 < case.score < 1
+            else CAUSES["flaky"]
+        )
+    return lines
+
+
+def actual(case: Result) -> str:
+    """The output, or the tool calls where there is no text."""
+    calls = ", ".join(f"{call.name}({as_text(call.args)})" for call in case.tool_calls)
+    return case.output or (f"[calls {calls}]" if calls else "")

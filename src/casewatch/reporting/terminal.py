@@ -1,0 +1,152 @@
+"""A run on one screen: the failures, the tags, where the report is and, last, the verdict and why."""
+
+import shutil
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from casewatch.reporting import phrases
+from casewatch.reporting.console import inert, say
+from casewatch.results import Result, Run, Status, SuiteResult
+from casewatch.values import Json, as_text
+from casewatch.words import percent, plural
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+COLOURS: dict[Status, str] = {"PASS": "green", "REQUIRES_APPROVAL": "yellow", "ERROR": "magenta", "BLOCK": "red"}
+_IN_FULL = 5  # failures shown with input, expected and actual
+_NAMED = 10  # further ones, shown on a line each
+_TAGS = 24
+_LOG_EVERY = 10  # seconds between progress lines where there is no terminal
+
+
+@contextmanager
+def progress_display() -> Iterator["Callable[[int, int], None]"]:
+    """A bar on a terminal, and plain lines in a log. A run that ends at once shows neither."""
+    due, interactive = time.monotonic() + 0.2, sys.stderr.isatty()
+    bar: Any = None
+
+    def show(done: int, total: int) -> None:
+        nonlocal due, bar
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + (0.1 if interactive else _LOG_EVERY)
+        if not interactive:
+            say(f"{done:,} of {plural(total, 'case')} done", err=True)
+            return
+        bar = bar or stack.enter_context(click.progressbar(length=total, show_pos=True, file=sys.stderr))
+        bar.update(done - bar.pos)
+
+    with ExitStack() as stack:
+        yield show
+    if bar:
+        sys.stderr.write("\033[A\033[2K")
+
+
+def show_run(run: Run, report: str | None, verbose: bool = False) -> None:
+    """`verbose` shows every failure, unclipped."""
+    width = max(shutil.get_terminal_size((120, 0)).columns, 60)
+    for suite in run.suites:
+        _show_cases(run, suite, None if verbose else width)
+        say(f"{suite.name}: {phrases.score_line(run, suite)}", bold=True)
+        for line in _suite_lines(run, suite, width, verbose):
+            say(f"  {line}")
+    for note in filter(None, (*run.notes, phrases.partial_line(run))):
+        say(note, "yellow")
+    if report:
+        say(f"Report: {report}")
+    several = len(run.suites) > 1
+    say(run.status, COLOURS[run.status], bold=True)
+    for reason in run.reasons:
+        place = f"{reason.suite}: " if several and reason.suite else ""
+        say(
+            textwrap.indent(place + reason.message, "  "),
+            COLOURS[reason.status if reason.status != "PASS" else "REQUIRES_APPROVAL"],
+        )
+
+
+def _one_line(value: Json, room: int | None) -> str:
+    text = as_text(value)
+    if room is None:
+        return text.replace("\n", "\n" + " " * 12)
+    text = inert(text[: room * 4].strip().replace("\r\n", "\n").replace("\n", " | ").replace("\t", " "))
+    return text if len(text) <= room else text[: room - 3] + "..."
+
+
+def _show_cases(run: Run, suite: SuiteResult, width: int | None) -> None:
+    # Cases that were not run are told of once, in the verdict; so is an error that many cases share.
+    troubled = [
+        (group, case) for group, case in phrases.in_order(suite) if case.status != "pass" and (case.ran or case.draft)
+    ]
+    sharing = Counter(case.error for _, case in troubled if case.status == "error")
+    firsts = {case.error: case for _, case in reversed(troubled)}
+    troubled = [(g, c) for g, c in troubled if c.status != "error" or width is None or firsts[c.error] is c]
+    full = len(troubled) if width is None else _IN_FULL
+    for number, (group, case) in enumerate(troubled[: full + _NAMED]):
+        others = sharing[case.error] - 1 if case.status == "error" and width else 0
+        title = f"{group.upper()}  {case.id}" + (f" and {others:,} more" if others else "")
+        colour = "magenta" if case.status == "error" else "yellow" if group in ("draft", "known failure") else "red"
+        if number < full:
+            say(f"{title}  ({case.file}{f':{case.line}' if case.line > 1 else ''})", colour, bold=True)
+            _show_case(case, width and width - 12)
+        else:
+            say(_one_line(f"{title}: {'; '.join(phrases.why(case))}", width), colour)
+    if (hidden := len(troubled) - full - _NAMED) > 0:
+        say(f"... and {hidden:,} more, in the report or with --verbose")
+    if troubled:
+        say()
+
+
+def _show_case(case: Result, room: int | None) -> None:
+    say(f"  input     {_one_line(case.input, room)}")
+    say(f"  expected  {_one_line(case.expected, room)}")
+    if case.output is not None:
+        say(f"  actual    {_one_line(phrases.actual(case) or '(blank)', room)}")
+    if case.change == "newly_failing" and case.before and case.before.output != case.output:
+        say(f"  was       {_one_line(case.before.output or '', room)}")
+    reasons = phrases.why(case)
+    if case.error or not (len(case.checks) == len(reasons) == 1 and reasons[0].startswith('exact: is "')):
+        for line in reasons[: room and 3]:
+            say(f"  why       {_one_line(line, room and room * (6 if case.error else 2))}")
+
+
+def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Iterator[str]:
+    tags = sorted(suite.tags.items(), key=lambda pair: pair[1].score)
+    cells = [
+        f"{name} {tag.passed}/{tag.total} {percent(tag.score)}"
+        + ("" if tag.minimum is None else f" (min {percent(tag.minimum)})")
+        for name, tag in (tags if verbose else tags[:_TAGS])
+    ]
+    yield from _packed("tags:", cells + [f"and {len(tags) - len(cells)} more"] * (len(tags) > len(cells)), width)
+    metrics = phrases.check_metrics(suite)
+    cells = [
+        f"{name} {value:.4g}" + (f" (min {suite.minimums[name]:g})" if name in suite.minimums else "")
+        for name, value in metrics.items()
+    ]
+    yield from _packed("checks:", cells, width)
+    if suite.comparison:
+        yield from phrases.comparison_lines(suite.comparison)
+    for role, party in (("system", suite.system), ("grader", suite.grader)):
+        if party and (role == "system" or party.calls or party.cached or party.recorded):
+            yield phrases.party_line(role, party, run)
+    said, quiet = phrases.freshness(run, suite)
+    if quiet or suite.last_fresh:
+        yield said
+
+
+def _packed(label: str, cells: list[str], width: int) -> Iterator[str]:
+    line = label
+    for number, cell in enumerate(cells, 1):
+        if len(line) + len(cell) + 4 > width and line != label:
+            yield line
+            line = " " * len(label)
+        line += f" {cell}{',' * (number < len(cells))}"
+    if cells:
+        yield line

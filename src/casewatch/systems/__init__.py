@@ -1,0 +1,49 @@
+"""The kinds of system. A grader, a user's check and an embedding model are systems too."""
+
+import importlib
+from collections.abc import Awaitable, Callable
+from typing import Literal, Protocol, TypeAlias
+
+from casewatch.model import Reply, Request
+from casewatch.project import Project
+from casewatch.settings import System
+from casewatch.values import Json
+
+Send: TypeAlias = Callable[[Request], Awaitable[Reply]]
+Fault: TypeAlias = Literal[
+    "answer",  # this call went wrong, and would again
+    "busy",  # worth another try
+    "throttled",  # worth another try, more slowly
+    "unreachable",  # worth another try, though nothing may be there
+    "timeout",
+    "fatal",  # no call can work: a bad key, a spent quota, an unknown model
+]
+
+
+class CallError(Exception):
+    """No usable reply."""
+
+    def __init__(self, message: str, fault: Fault = "answer", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault, self.retry_after = fault, retry_after
+
+
+class Connection(Protocol):
+    """What each kind's module provides, as `Connection(settings, project)`. Making one starts nothing."""
+
+    name: str  # for people
+    endpoint: str | None  # connections to one endpoint share its rate limit
+    identity: Json  # the settings that decide an answer: no credential, no path of this machine
+
+    def question(self, request: Request) -> Json:
+        """The part of a request that this kind passes on."""
+
+    async def ready(self) -> Send:
+        """Get set for one call. This time counts neither as latency nor towards the timeout."""
+
+    async def close(self) -> None: ...
+
+
+def connect(settings: System, project: Project) -> Connection:
+    connection: Connection = importlib.import_module(f"{__name__}.{settings.kind}").Connection(settings, project)
+    return connection

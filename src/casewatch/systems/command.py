@@ -1,0 +1,62 @@
+"""A program, started once for each call."""
+
+import shlex
+import shutil
+import sys
+
+from casewatch.model import Reply, Request
+from casewatch.project import Project
+from casewatch.redaction import excerpt
+from casewatch.settings import System
+from casewatch.systems import CallError, Send
+from casewatch.systems.processes import Child
+from casewatch.values import Json, as_text, encode
+from casewatch.variables import fill_credentials
+
+
+def arguments(command: list[Json] | str) -> list[str]:
+    """A command written as one line is split into words. No shell ever sees it."""
+    return shlex.split(command) if isinstance(command, str) else [as_text(word) for word in command]
+
+
+class Connection:
+    endpoint: str | None = None
+
+    def __init__(self, settings: System, project: Project) -> None:
+        assert settings.command
+        self._words, self._project, self._stdin = arguments(settings.command), project, settings.stdin
+        self._argv: list[str] = []
+        self.name = f"command {shlex.join(self._words)}"
+        self.identity: Json = [self._words, settings.stdin]
+
+    def question(self, request: Request) -> Json:
+        return {"id": request.id, "input": request.input}
+
+    async def ready(self) -> Send:
+        if not self._argv:
+            program, *rest = (fill_credentials(word, self._project.env) for word in self._words)
+            found = None if "/" in program else shutil.which(program, path=self._project.env.get("PATH"))
+            if not found and program in ("python", "python3"):  # most machines have only one of the two names
+                found = sys.executable
+            self._argv = [found or program, *rest]
+        return self._send
+
+    async def _send(self, request: Request) -> Reply:
+        sent = as_text(request.input).encode() if self._stdin == "text" else encode(self.question(request)) + b"\n"
+        env = {"PYTHONUTF8": "1", **self._project.env, "CASEWATCH_CASE": request.id}
+        child = await Child.start(self._argv, self._project.root, env)
+        try:
+            child.stdin.write(sent)
+            child.stdin.close()
+            printed = await child.output
+        finally:
+            await child.end()
+        if child.code:
+            raise CallError(f"the command {child.ending()}")
+        try:
+            return Reply(printed.decode("utf-8-sig").rstrip("\r\n"))
+        except UnicodeDecodeError:
+            raise CallError(f"the command did not print UTF-8: {excerpt(printed.decode(errors='replace'))}") from None
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,108 @@
+"""A model behind an OpenAI-compatible API."""
+
+import re
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import msgspec
+
+from casewatch.formats.files import read_text
+from casewatch.model import Reply, Request
+from casewatch.project import Project
+from casewatch.redaction import excerpt, remember
+from casewatch.settings import System
+from casewatch.systems import CallError, Send, web
+from casewatch.systems.openai_api import APIS, FILTERED
+from casewatch.values import Json, encode
+from casewatch.variables import fill_credentials, value_of
+
+if TYPE_CHECKING:
+    from casewatch.systems.openai_client import Client
+
+OPENAI = "https://api.openai.com/v1"
+_FILTER = re.compile(r'"(content_filter|content_policy_violation)"|"flagged_input"')
+_NO_SCHEMAS = re.compile(r"response_format|json_schema|text\.format|structured output", re.IGNORECASE)
+
+
+class Connection:
+    def __init__(self, settings: System, project: Project) -> None:
+        assert settings.openai
+        model = self._model = settings.openai
+        self._env = project.env
+        usual = (self._env.get("OPENAI_BASE_URL", "").strip() or OPENAI).rstrip("/")
+        self._url = (model.base_url or usual).rstrip("/")
+        parts = urlsplit(self._url)
+        # Only these may be given OPENAI_API_KEY and the other OPENAI_ variables.
+        self._trusted = self._url == usual or (
+            parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+        )
+        self._prompt = None
+        if model.prompt:
+            self._prompt = read_text(project.root / model.prompt, model.prompt).replace("\r\n", "\n")
+        self._path, self._body, self._read = APIS[model.api]
+        self._takes_schemas = True
+        self._client: Client | None = None
+        self.name = f"openai {model.model}"
+        self.endpoint: str | None = web.origin(self._url)
+        headers = web.public_headers(model.headers)
+        self.identity: Json = [self._url, self._path, model.model, self._prompt, model.params, headers]
+
+    def question(self, request: Request) -> Json:
+        return [request.input, request.schema]
+
+    async def ready(self) -> Send:
+        if not self._client:
+            headers = web.filled_headers(self._model.headers, self._env)
+            key, url = self._key(has_own=headers != web.public_headers(headers)), fill_credentials(self._url, self._env)
+            from casewatch.systems.openai_client import Client  # a third of a second, so only on a miss
+
+            self._client = Client(url, key, headers, self._env if self._trusted else None)
+        return self._send
+
+    def _key(self, has_own: bool) -> str:
+        name = self._model.api_key_env or ("OPENAI_API_KEY" if self._trusted else None)
+        optional = not self._model.api_key_env and (has_own or web.is_loopback(self._url))
+        key = value_of(name, self._env, "" if optional else None) if name else ""
+        remember(key)
+        if not (key.isascii() and key.isprintable()):
+            raise CallError(f"{name} holds a line break or another character that no key has", "fatal")
+        self._key_name = name if key else None
+        return key
+
+    async def _send(self, request: Request) -> Reply:
+        assert self._client
+        schema = request.schema if self._takes_schemas else None
+        body = {"model": self._model.model, **self._body(self._prompt, request.input, schema), **self._model.params}
+        response = await self._client.post(self._path, encode(body))
+        if response.status == 200:
+            return self._reply(response)
+        if schema and response.status in (400, 422) and _NO_SCHEMAS.search(response.text):
+            self._takes_schemas = False  # the prompt describes the reply as well
+            return await self._send(request)
+        if response.status in (400, 403) and _FILTER.search(response.text):
+            return Reply(FILTERED)
+        fatal = (401, 402, 403, 404, 400) if "model_not_found" in response.text else (401, 402, 403, 404)
+        raise web.status_error(response, str(self.endpoint), self._hint(response), fatal)
+
+    def _reply(self, response: web.Response) -> Reply:
+        try:
+            data = msgspec.json.decode(response.body)
+            if data.get("error"):
+                raise CallError(f"the reply holds an error: {web.error_text(response.text)}", "busy")
+            return self._read(data)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.DecodeError):
+            raise CallError(f"{self.endpoint} did not reply as the API does: {excerpt(response.text, 400)}") from None
+
+    def _hint(self, response: web.Response) -> str:
+        if response.status in (401, 403):
+            if self._key_name:
+                return f"; check the key in {self._key_name}"
+            return "; no key was sent, so name its variable with `api_key_env` in _suite.yaml"
+        if response.status == 404:
+            return f'; check `model` ("{self._model.model}") and `base_url`, which often ends in /v1'
+        named = [name for name in self._model.params if name in response.text] if response.status < 429 else []
+        return f"; change or remove `params.{named[0]}` in _suite.yaml" if named else ""
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()

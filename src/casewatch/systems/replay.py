@@ -1,0 +1,116 @@
+"""Stored answers, by case id; or stored verdicts, by the grader's whole prompt. It calls nothing."""
+
+import io
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from casewatch import limits
+from casewatch.errors import Problem, UsageError
+from casewatch.formats.files import read_text, write_whole
+from casewatch.formats.rows import jsonl_objects
+from casewatch.model import Reply, Request
+from casewatch.project import Project
+from casewatch.redaction import redact
+from casewatch.settings import System
+from casewatch.systems import CallError, Send
+from casewatch.systems.replies import optional_text
+from casewatch.values import Json, as_text, digest, encode, is_number, same
+
+VERSION = 1
+_BESIDE_OUTPUT = ("output", "tool_calls", "context", "usage")
+
+
+class Recorded(Struct):
+    """A line of the file that `run --record` writes."""
+
+    version: int
+    id: str
+    model: str
+    recorded: str
+    output: str
+    prompt: str
+
+
+def recorded(case_id: str, prompt: str, reply: Reply, grader: str) -> Recorded:
+    day = time.strftime("%Y-%m-%d", time.gmtime(reply.at))
+    return Recorded(VERSION, case_id, redact(reply.model or grader), day, redact(reply.output), redact(prompt))
+
+
+class Connection:
+    endpoint: str | None = None
+
+    def __init__(self, settings: System, project: Project) -> None:
+        assert settings.replay
+        self._file, self._has_path = settings.replay, bool(settings.output)
+        text = read_text(project.root / self._file, self._file, limits.ROWS_BYTES).replace("\r\n", "\n")
+        self._answers: dict[tuple[str, Json], dict[str, Json]] = {}
+        self._verdicts: dict[str, dict[str, Json]] = {}
+        for line, row in jsonl_objects(io.StringIO(text), self._file):
+            if "prompt" in row and "recorded" in row:
+                if row.get("version") != VERSION:
+                    raise UsageError(Problem("was recorded by a newer casewatch; upgrade", self._file, line))
+                self._verdicts[as_text(row["prompt"])] = row
+            elif "id" not in row:
+                raise UsageError(Problem('a stored answer needs an "id" and an "output"', self._file, line))
+            elif self._answers.setdefault((as_text(row["id"]), as_text(row.get("trial"))), row) is not row:
+                message = f'the id "{row["id"]}" is given twice; number repeated answers with "trial", from 0'
+                raise UsageError(Problem(message, self._file, line))
+        self.name = f"replay {self._file}"
+        self.identity: Json = digest(text)
+        models = sorted({as_text(row.get("model")) for row in self._verdicts.values()})
+        latest = max((as_text(row["recorded"]) for row in self._verdicts.values()), default="")
+        self.recorded = f"by {', '.join(models)} on {latest[:10]}" if models else None
+
+    def question(self, request: Request) -> Json:
+        return request.id
+
+    async def ready(self) -> Send:
+        return self._send
+
+    async def _send(self, request: Request) -> Reply:
+        row = self._verdict(request) if request.schema else self._answer(request)
+        answer = row.get("output")
+        if "tool_calls" in row or "context" in row or "usage" in row:
+            answer = row if self._has_path else {key: row[key] for key in _BESIDE_OUTPUT if key in row}
+        elif answer is None and self._has_path:
+            answer = row
+        elif answer is None:
+            raise CallError(f'{self._file} has no "output" for this case')
+        latency = float(row["latency_ms"]) if is_number(row.get("latency_ms")) else None
+        return Reply(as_text(answer), model=optional_text(row.get("model")), latency_ms=latency)
+
+    def _verdict(self, request: Request) -> dict[str, Json]:
+        prompt = request.input[0] if isinstance(request.input, list) else request.input
+        if row := self._verdicts.get(redact(prompt)):
+            return row
+        raise CallError(
+            f"{self._file} holds no verdict on this output and rubric; use a live grader with --grader-model "
+            f"(make evals GRADER_MODEL=...), and add --record {self._file} to keep its verdicts"
+        )
+
+    def _answer(self, request: Request) -> dict[str, Json]:
+        row = self._answers.get((request.id, str(request.trial))) or self._answers.get((request.id, "null"))
+        if row is None:
+            raise CallError(f"{self._file} has no answer with this case's id")
+        if "input" in row and not same(row["input"], request.input):
+            raise CallError(f"the answer in {self._file} is to another input than this case has now")
+        return row
+
+    async def close(self) -> None:
+        pass
+
+
+def write_recording(path: Path, verdicts: Iterable[Recorded], keep_others: bool) -> None:
+    """`keep_others` is for a run that did not grade everything: the verdicts that it lacks stay."""
+    rows: dict[str, Json] = {}
+    if path.exists():
+        text = read_text(path, limit=limits.ROWS_BYTES)
+        old = [row for _, row in jsonl_objects(io.StringIO(text), str(path))]
+        if not all("prompt" in row and "recorded" in row for row in old):
+            raise UsageError(Problem("is not a recording, so --record will not overwrite it", str(path)))
+        rows = {row["prompt"]: (as_text(row.get("id")), encode(row)) for row in old if keep_others}
+    rows |= {verdict.prompt: (verdict.id, encode(verdict)) for verdict in verdicts}
+    write_whole(path, (line + b"\n" for _, line in sorted(rows.values())))

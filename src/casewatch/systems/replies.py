@@ -1,0 +1,90 @@
+"""The answer within what a system sent back: the `output` path, and tool calls, context and usage beside it."""
+
+from msgspec.structs import replace
+
+from casewatch.formats.json_text import parse_json
+from casewatch.json_paths import output_json, select
+from casewatch.model import Reply, ToolCall
+from casewatch.redaction import excerpt
+from casewatch.settings import System
+from casewatch.systems import CallError
+from casewatch.values import Json, as_text, is_number
+
+_ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "reasoning"})
+
+
+def unwrap(reply: Reply, settings: System) -> Reply:
+    """The cache holds replies whole, so that editing `output:` costs no call."""
+    path = settings.output
+    from_model = settings.openai is not None  # its text is all answer; the API carries the rest
+    if not path and (from_model or not reply.output.startswith("{")):
+        return reply
+    if from_model and reply.tool_calls and not reply.output:
+        return reply
+    try:
+        data = output_json(reply.output)
+    except ValueError:
+        if path:
+            raise CallError(f'the reply is not JSON, so it has no "{path}": {excerpt(reply.output, 300)}') from None
+        return reply
+    if not path and not (data.keys() <= _ENVELOPE and ("output" in data or "tool_calls" in data)):
+        return reply
+    if isinstance(data, dict) and not from_model:
+        reply = _with_extras(reply, data)
+    try:
+        answer = select(data, path) if path else data.get("output")
+    except LookupError:
+        answer = None
+    if answer is None and not reply.tool_calls:
+        raise CallError(f'the reply has nothing at "{path or "output"}": {excerpt(reply.output, 300)}')
+    return replace(reply, output="" if answer is None else as_text(answer))
+
+
+def _with_extras(reply: Reply, data: dict[str, Json]) -> Reply:
+    return replace(
+        with_usage(reply, data.get("usage")),
+        tool_calls=tool_calls(data.get("tool_calls")),
+        context=data.get("context"),
+        model=optional_text(data.get("model")) or reply.model,
+        reasoning=optional_text(data.get("reasoning")),
+    )
+
+
+def optional_text(value: Json) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def with_usage(reply: Reply, usage: Json) -> Reply:
+    """Token counts in the spelling of either OpenAI API. What is absent stays unknown."""
+    if not isinstance(usage, dict):
+        return reply
+    details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+    cost = usage.get("cost")
+    return replace(
+        reply,
+        input_tokens=_count(usage.get("input_tokens", usage.get("prompt_tokens"))),
+        output_tokens=_count(usage.get("output_tokens", usage.get("completion_tokens"))),
+        cached_tokens=(_count(details.get("cached_tokens")) or 0) if isinstance(details, dict) else 0,
+        cost=float(cost) if is_number(cost) and 0 <= cost < 1e9 else None,  # type: ignore[arg-type, operator]
+    )
+
+
+def _count(value: Json) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**40 else None
+
+
+def tool_calls(items: Json) -> tuple[ToolCall, ...]:
+    """`{name, args}`, or the shape of either OpenAI API."""
+    calls = []
+    for item in items if isinstance(items, list) else [items] if items else []:
+        call = item.get("function", item) if isinstance(item, dict) else None
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            raise CallError(f'a tool call should be {{"name": ..., "args": {{...}}}}, but is {excerpt(item)}')
+        args = call.get("args", call.get("arguments")) or {}
+        if isinstance(args, str):
+            try:
+                args = parse_json(args)
+            except ValueError:
+                args = str(args)  # a model's broken arguments are its answer; they match no `args`
+        calls.append(ToolCall(call["name"], args, optional_text(item.get("call_id") or item.get("id"))))
+    return tuple(calls)

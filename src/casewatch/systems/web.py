@@ -1,0 +1,144 @@
+"""One POST, and what its status means. The `http` and `openai` kinds both send through here."""
+
+import ipaddress
+import re
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from casewatch import limits
+from casewatch.redaction import excerpt, is_credential, remember, remember_url
+from casewatch.systems import CallError, Fault
+from casewatch.variables import fill_credentials
+
+if TYPE_CHECKING:
+    pass
+
+_SPENT = re.compile(
+    "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"
+)
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode("utf-8-sig", "replace")
+
+
+def origin(url: str) -> str:
+    """The part of a URL that is safe to show."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def public_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if not is_credential(name)}
+
+
+def filled_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    filled = {name: fill_credentials(value, env).strip() for name, value in headers.items()}
+    for name, value in filled.items():
+        if is_credential(name):
+            remember(value.rpartition(" ")[2])
+        if not value.isprintable():
+            raise CallError(f"the header {name} holds a line break or another control character", "fatal")
+    return filled
+
+
+class Poster:
+    """Posts to one origin. Redirects are not followed, since they would carry the headers elsewhere."""
+
+    def __init__(self, url: str) -> None:
+        import urllib.request
+
+        import aiohttp
+
+        remember_url(url)
+        self.origin = origin(url)
+        parts = urlsplit(self.origin)
+        direct = is_loopback(url) or urllib.request.proxy_bypass(parts.netloc)
+        proxies = {} if direct else urllib.request.getproxies()
+        self._session: aiohttp.ClientSession = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=5),
+            proxy=proxies.get(parts.scheme) or proxies.get("all"),
+        )
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        import aiohttp
+
+        try:
+            async with self._session.post(url, headers=headers, data=body, allow_redirects=False) as response:
+                received = bytearray()
+                while chunk := await response.content.readany():
+                    received += chunk
+                    if len(received) > limits.REPLY_BYTES:
+                        raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+                return Response(response.status, response.headers, bytes(received))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = getattr(error, "os_error", "no connection within 5 s")
+            cause = "nothing listens there" if isinstance(cause, ConnectionRefusedError) else cause
+            raise CallError(f"cannot reach {self.origin}: {cause}", "unreachable") from None
+        except ValueError as error:
+            raise CallError(f"cannot make a request to {self.origin}: {error}", "fatal") from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = getattr(error, "message", error)
+            raise CallError(f"the connection to {self.origin} broke: {cause}", "busy") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def status_error(response: Response, place: str, hint: str = "", fatal: tuple[int, ...] = (401, 402)) -> CallError:
+    status, wait = response.status, _retry_after(response.headers)
+    fault: Fault = "answer"
+    if status in fatal or (status >= 400 and _SPENT.search(response.text)):
+        fault = "fatal"
+    elif response.headers.get("x-should-retry") == "false":
+        fault = "answer"
+    elif status == 429:
+        fault = "throttled"
+    elif status in (408, 409) or status >= 500:
+        fault = "busy"
+    elif 300 <= status < 400:
+        fault, hint = "fatal", f"; it redirects to {response.headers.get('location')}, so set that as the URL"
+    if wait and wait > limits.RETRY_AFTER_SECONDS and fault in ("throttled", "busy"):
+        fault, hint = "fatal", f"; it asks to wait {wait:.0f} s, past the limit of {limits.RETRY_AFTER_SECONDS} s"
+    return CallError(f"{place} answered HTTP {status}: {error_text(response.text)}{hint}", fault, wait)
+
+
+def error_text(body: str) -> str:
+    """A server's own words, from the usual wrappings. Gemini's is a list."""
+    from casewatch.formats.json_text import parse_json
+
+    try:
+        data = parse_json(body)
+        error = (data[0] if isinstance(data, list) else data)["error"]
+        code = error.get("code") or error.get("type")
+        return excerpt(error["message"], 400) + (f" ({code})" if isinstance(code, str) else "")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return excerpt(body.strip(), 400)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
+            return float(headers[name]) * seconds
+    date = parsedate_tz(headers.get("retry-after"))
+    return max(mktime_tz(date) - time.time(), 0) if date else None

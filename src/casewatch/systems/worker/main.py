@@ -1,0 +1,145 @@
+"""Calls one function for each line of stdin.
+
+This runs as a script in the application's own interpreter: Python 3.9 or newer, where casewatch need not be
+installed. It has a folder to itself, so that none of our modules can hide one of the application's.
+"""
+
+from __future__ import annotations
+
+import _thread
+import importlib
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, ModuleType
+    from typing import Any
+
+ROOT = os.getcwd()
+
+
+def never_trust_bytecode() -> None:
+    """Python misses an edit that keeps a file's size within one second, and we would cache the old code's answer."""
+    loader = importlib.machinery.SourceFileLoader
+    usual = loader.get_code
+
+    def get_code(self: importlib.machinery.SourceFileLoader, name: str) -> CodeType | None:
+        if self.path.startswith(ROOT) and "-packages" not in self.path and not self.path.startswith(sys.base_prefix):
+            return self.source_to_code(self.get_data(self.path), self.path)
+        return usual(self, name)
+
+    loader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+
+def import_file(file: str) -> ModuleType:
+    path = os.path.abspath(file)
+    folder = os.path.dirname(path)
+    in_package = os.path.exists(os.path.join(folder, "__init__.py"))
+    sys.path.insert(len(sys.path) if in_package else 1, folder)
+    name = os.path.relpath(path)[:-3].replace(os.sep, ".").removeprefix("src.")
+    try:  # by its name where it has one, so that relative imports work and it is imported once
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        spec = None
+    if spec and spec.origin == path:
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location("casewatch_target", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def load(target: str) -> Callable[[Any], Any]:
+    sys.path[:] = [ROOT, os.path.join(ROOT, "src"), *(path for path in sys.path if path != os.path.dirname(__file__))]
+    place, _, names = target.rpartition(":")
+    found: Any = import_file(place) if place.endswith(".py") else importlib.import_module(place)
+    for name in names.split("."):
+        found = getattr(found, name)
+    if not callable(found):
+        raise TypeError(f"{names} is not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def plain(value: Any) -> Any:
+    """Pydantic models, dataclasses, arrays, dates and the like, as JSON."""
+    import dataclasses
+    import enum
+
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    for method in ("tolist", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if type(value).__name__ in ("Decimal", "UUID"):
+        return str(value)
+    raise TypeError(f"the function returned a {type(value).__name__}, which is neither text nor JSON")
+
+
+def describe(error: BaseException) -> str:
+    import traceback
+
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.filename[0] != "<"]
+    places = "".join(
+        f"\n  at {f.filename.removeprefix(ROOT + os.sep)}:{f.lineno} in {f.name}" for f in frames[::-1][:6]
+    )
+    return f"{type(error).__name__}: {error}{places}"
+
+
+def leave_with_parent(parent: int) -> None:
+    """A function that loops for ever must not outlive a casewatch that was killed."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, 9)
+
+
+def main() -> None:
+    # The application's prints and reads must not touch the pipes to casewatch.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    if sys.platform != "win32":
+        _thread.start_new_thread(leave_with_parent, (os.getppid(),))
+    to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
+
+    def reply(**message: Any) -> None:
+        replies.write(to_json(message).encode(errors="replace") + b"\n")
+        replies.flush()
+
+    never_trust_bytecode()
+    try:
+        function = load(sys.argv.pop())
+    except BaseException as error:
+        reply(error=describe(error))
+        return
+    reply()
+    loop = None
+    for line in requests:
+        try:
+            argument, started = json.loads(line), time.perf_counter()
+            value = function(argument)
+            if hasattr(value, "__await__"):
+                import asyncio
+
+                loop = loop or asyncio.new_event_loop()
+                value = loop.run_until_complete(value)
+            ms = (time.perf_counter() - started) * 1000
+            if value is None:
+                raise TypeError("the function returned None")
+            reply(output=value if isinstance(value, str) else to_json(value), ms=round(ms, 3))
+        except BaseException as error:
+            reply(error=describe(error))
+
+
+if __name__ == "__main__":
+    main()
