@@ -1,0 +1,30 @@
+# For work on casewatch itself. The tools live in .venv, apart from what `make evals` installs.
+
+tools := .venv/bin
+ready := .venv/.installed
+compile := $(tools)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+
+$(ready): requirements-dev.txt ci/casewatch-source.txt
+	sh ci/casewatch-install.sh .venv requirements-dev.txt
+	@touch $@
+
+.PHONY: test
+test: $(ready) ## Lint, check types and layers, and run the tests (ARGS= goes to pytest)
+	$(tools)/ruff check .
+	$(tools)/ruff format --check .
+	$(tools)/mypy
+	$(tools)/lint-imports
+	$(tools)/pytest -n auto $(ARGS)
+
+.PHONY: check-data
+check-data: $(ready) ## Run the slow checks, on public data and fresh installs (DATA= names the data's folder)
+	$(if $(DATA),CASEWATCH_DATA="$$DATA" )$(tools)/pytest tests/real_data $(ARGS)
+
+.PHONY: bench
+bench: $(ready) ## Time whole runs (ARGS= goes to bench/run.py)
+	$(tools)/python bench/run.py $(ARGS)
+
+.PHONY: lock
+lock: $(ready) ## Pin the dependencies again after a change to pyproject.toml (ARGS=--upgrade takes the newest)
+	$(compile) $(ARGS) -o ci/casewatch-requirements.txt
+	$(compile) $(ARGS) --group dev -c ci/casewatch-requirements.txt -o requirements-dev.txt
