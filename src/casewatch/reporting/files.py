@@ -1,14 +1,23 @@
 """Writing a run's reports."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from casewatch.formats.files import write_whole
+from casewatch.reporting.junit import junit_report
+from casewatch.reporting.markdown import summary
+from casewatch.reporting.page import page
 from casewatch.results import Run
 from casewatch.results_file import results_json
 
-REPORTS = {"results.json": results_json}
+REPORTS: dict[str, Callable[[Run], str | bytes | Iterable[str | bytes]]] = {
+    "results.json": results_json,
+    "report.html": page,
+    "summary.md": summary,
+    "junit.xml": junit_report,
+}
 
 
 def write_reports(run: Run, folder: Path) -> Run:

@@ -1,0 +1,62 @@
+"""What the report files share: the verdict in a sentence, and a case in plain text."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from casewatch.reporting import phrases
+from casewatch.results import Result, Run, SuiteResult
+from casewatch.values import Json, as_text
+from casewatch.words import plural
+
+
+def headline(run: Run) -> str:
+    if run.status == "ERROR":
+        return "No verdict could be reached" if run.suites else "The run stopped before any case was judged"
+    if run.status == "REQUIRES_APPROVAL":
+        return "This change needs approval"
+    if run.scope == "filtered":
+        return "The selected cases pass" if run.status == "PASS" else "Not all the selected cases pass"
+    if run.status == "BLOCK":
+        return "The gate is not met"
+    if run.scope == "shard":
+        return "Nothing in this shard blocks"
+    allowed = sum(suite.total - suite.passed for suite in run.suites)
+    return "The gate is met" + (f"; it allows the {plural(allowed, 'case')} that did not pass" if allowed else "")
+
+
+def red_first(run: Run) -> list[SuiteResult]:
+    return sorted(run.suites, key=lambda suite: suite.status == "PASS")
+
+
+def troubled(suite: SuiteResult) -> list[tuple[str, Result]]:
+    """The cases that did not pass, each with its group, in order."""
+    return phrases.in_order(replace(suite, cases=tuple(case for case in suite.cases if case.status != "pass")))
+
+
+def suite_facts(run: Run, suite: SuiteResult) -> Iterator[tuple[str, bool]]:
+    """What a reader should know before trusting a score, each with whether it is a warning."""
+    if suite.grader and suite.grader.recorded:
+        yield f"The grader's verdicts are replayed, not live; recorded {suite.grader.recorded}", False
+    if suite.calibration:
+        yield suite.calibration, False
+    if run.started:
+        yield phrases.freshness(run, suite)
+
+
+def clip(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[:room]}… [{plural(len(text) - room, 'more character')}]"
+
+
+def case_text(run: Run, suite: SuiteResult, case: Result, room: int) -> str:
+    """Input, expected, actual and why, each clipped to `room` characters."""
+    fields: list[tuple[str, Json]] = [("input", case.input), ("expected", case.expected)]
+    if case.output is not None:
+        fields.append(("actual", phrases.actual(case) or "(blank)"))
+    if case.before and case.before.output not in (None, case.output):
+        fields.append(("was", case.before.output))
+    fields.append(("why", "\n".join(phrases.why(case))))
+    if case.drift:
+        fields.append(("cause", phrases.CAUSES[case.drift]))
+    fields.append(("rerun", phrases.rerun_command(run, suite, case)))
+    return "\n".join(label.ljust(10) + clip(as_text(v), room).replace("\n", "\n" + " " * 10) for label, v in fields)

@@ -1,0 +1,170 @@
+"""`report.html`: one file that needs no network. The verdict is plain HTML; the browser builds the rest from JSON."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from casewatch.reporting import excerpts, phrases
+from casewatch.reporting.console import inert
+from casewatch.results import Party, Point, Run, SuiteResult
+from casewatch.values import Json, as_text, encode
+from casewatch.words import age, dollars, percent
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = ("dom.js", "diff.js", "case.js", "list.js", "charts.js", "main.js")
+# Cases come most needed first. Each text gets ROOMY characters until they have used BUDGET bytes, then TIGHT.
+ROOMY, TIGHT, BUDGET = 20_000, 1000, 16_000_000
+
+
+def page(run: Run) -> Iterator[str | bytes]:
+    suites = excerpts.red_first(run)
+    style = (_TEMPLATES / "page.css").read_text("utf-8")
+    script = "".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
+    html = _template().render(
+        status=run.status,
+        headline=excerpts.headline(run),
+        about=_about(run),
+        reasons=[
+            (reason.status, reason.suite if len(suites) != 1 else None, reason.message)
+            for reason in sorted(run.reasons, key=lambda reason: reason.status == "PASS")
+        ],
+        notes=_notes(run),
+        cards=[_card(run, suite) for suite in suites],
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
+        style=style,
+        script=script,
+    )
+    before, _, after = html.partition("<!-- data -->")
+    yield before
+    shared = {"groups": phrases.GROUPS, "causes": phrases.CAUSES, "suites": [_figures(run, suite) for suite in suites]}
+    yield _data([encode(shared)])
+    for number, suite in enumerate(suites):
+        yield from _cases(run, suite, number, BUDGET // len(suites))
+    yield after
+
+
+def _template() -> "Template":
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, optimized=False)
+    return environment.from_string((_TEMPLATES / "page.html").read_text("utf-8"))
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _data(lines: list[bytes]) -> bytes:
+    """A JSON value a line. Without a "<", nothing can end the element or open a comment in it."""
+    return b"\n".join(lines).replace(b"<", b"\\u003c") + b"\n"
+
+
+def _about(run: Run) -> str:
+    parts = (
+        run.started and f"{run.started[:16].replace('T', ' ')} UTC",
+        run.commit and f"commit {run.commit[:8]}",
+        run.seconds and f"{run.seconds:,.2f} s",
+        run.id and f"run {run.id}",
+    )
+    return " · ".join(map(str, filter(None, parts)))
+
+
+def _notes(run: Run) -> list[str]:
+    changed = f"Settings were changed by {' '.join(run.overrides)}" if run.overrides else None
+    return [inert(note) for note in (phrases.partial_line(run), changed, *run.notes) if note]
+
+
+def _card(run: Run, suite: SuiteResult) -> tuple[Json, ...]:
+    score = percent(suite.score) if suite.total else ""
+    compared = phrases.comparison_lines(suite.comparison) if suite.comparison else []
+    drifted = tuple(words[1:] for words in phrases.CAUSES.values())
+    lines = [(line, "lead" if line[1:].startswith(drifted) else "") for line in compared]
+    lines += ((fact, "warning" if warns else "quiet") for fact, warns in excerpts.suite_facts(run, suite))
+    return suite.name, suite.status, score, phrases.score_line(run, suite).removeprefix(score).strip(), lines
+
+
+def _share(value: float | None) -> tuple[float, str] | None:
+    return None if value is None else (value, percent(value))
+
+
+def _figures(run: Run, suite: SuiteResult) -> Json:
+    """What the charts and tables show. Numbers come with their words, so that all reports round alike."""
+    now = Point(run.id, run.started, suite.score, suite.threshold, suite.status, run.fresh)
+    points = suite.trend if run.partial or not suite.total else (*suite.trend, now)
+    means = phrases.check_metrics(suite)
+    means |= {name: suite.metrics[name] for name in suite.minimums if name in suite.metrics}
+    parties = (("System", suite.system), ("Grader", suite.grader))
+    return {
+        "name": suite.name,
+        "status": suite.status,
+        "score": _share(suite.score if suite.total else None),
+        "interval": suite.interval,
+        "threshold": _share(suite.threshold if run.scope in ("full", "stopped") else None),
+        "before": _share(suite.comparison.score if suite.comparison and not run.partial else None),
+        "trend": [(point, percent(point.score), point is now) for point in points],
+        "tags": [
+            (name, tag, percent(tag.score), _share(tag.minimum), _share(tag.previous))
+            for name, tag in sorted(suite.tags.items(), key=lambda pair: pair[1].score)
+        ],
+        "metrics": [(name, value, f"{value:.4g}", suite.minimums.get(name)) for name, value in means.items()],
+        "latency": [suite.metrics.get("latency_p50"), suite.metrics.get("latency_p95")],
+        "parties": [_usage(role, party, run) for role, party in parties if party],
+    }
+
+
+def _usage(role: str, party: Party, run: Run) -> Json:
+    if party.recorded or party.name.startswith("replay "):
+        return role, phrases.party_line(role, party, run).removeprefix(f"{role}: "), {}
+    served = f", served as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
+    counted = party.input_tokens or party.output_tokens or not party.calls
+    oldest = party.oldest and run.started and age(datetime.fromisoformat(run.started).timestamp() - party.oldest)
+    figures = {
+        "Calls": f"{party.calls:,}",
+        "Cached": f"{party.cached:,}",
+        "Oldest cached": oldest or "none",
+        "Tokens in, out": f"{party.input_tokens:,} + {party.output_tokens:,}" if counted else "unknown",
+        "Spent, estimated": dollars(party.cost),
+        "Saved by the cache": dollars(party.saved),
+    }
+    return role, party.name + served, figures
+
+
+def _cases(run: Run, suite: SuiteResult, number: int, budget: int) -> Iterator[bytes]:
+    lines = []
+    for group, case in phrases.in_order(suite):
+        why = phrases.why(case) if case.status != "pass" or case.flaky else ()
+        head = (number, group, phrases.rerun_command(run, suite, case))
+        line = encode((*head, why, case))
+        room = ROOMY if budget > 0 else TIGHT
+        if len(line) > room:
+            short = replace(_clipped(case, room), id=case.id)
+            line = encode((*head, _clipped(tuple(why), room), short, short != case))
+        budget -= len(line)
+        lines.append(line)
+        if len(lines) == 200:
+            yield _data(lines)
+            lines = []
+    yield _data(lines)
+
+
+def _clipped(value: Json, room: int) -> Json:
+    if isinstance(value, str):
+        return excerpts.clip(value, room)
+    if isinstance(value, Struct):
+        fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
+        return replace(value, **{name: _clipped(item, room) for name, item in fields if item})
+    if isinstance(value, tuple):
+        return tuple(_clipped(item, room) for item in value)
+    if isinstance(value, dict | list) and len(text := as_text(value)) > room:
+        return excerpts.clip(text, room)
+    return value

@@ -1,0 +1,75 @@
+"use strict";
+// Building elements. Text only ever becomes a text node, so nothing that a case holds can be markup.
+
+const UNSEEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+
+/** Control characters, spelt out: they would hide a difference, or reorder the text around them. */
+function visible(text) {
+  return text.replaceAll("\r\n", "\n").replace(UNSEEN, (found) => {
+    const code = found.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+  });
+}
+
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else element.setAttribute(name, value);
+  }
+  for (const child of children.flat(3)) {
+    if (child) element.append(typeof child === "string" ? visible(child) : child);
+  }
+  return element;
+}
+
+/** h("p.note", {title: "…"}, "text", child). The attributes may be left out; falsy children are. */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  return filled(element, attributes, children);
+}
+
+function svg(tag, attributes, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function table(heads, rows) {
+  const cells = (row) => row.map((cell, column) => (column ? h("td", cell) : h("th", { scope: "row" }, cell)));
+  return h(
+    "table",
+    h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))),
+    h("tbody", rows.map((row) => h("tr", cells(row)))),
+  );
+}
+
+/** The first items in `parent`, and a button that builds more. Focus moves to the first of those. */
+function paged(parent, items, first, build) {
+  let shown = 0;
+  const button = h("button.more", { onclick: () => add(100)[0].querySelector("summary, button")?.focus() });
+  function add(most) {
+    const built = items.slice(shown, shown + most).map(build);
+    parent.append(...built);
+    shown += built.length;
+    const left = items.length - shown;
+    button.hidden = !left;
+    button.textContent = left > 100 ? `Show 100 more of ${count(left)}` : `Show ${left} more`;
+    return built;
+  }
+  add(items.length <= first + 3 ? items.length : first);
+  return button;
+}
+
+const count = (number) => number.toLocaleString("en");
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const duration = (ms) => (ms < 1000 ? `${Number(ms.toPrecision(3))} ms` : `${(ms / 1000).toFixed(1)} s`);
+const moment = (time) => `${new Date(time).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+
+/** JSON whose numbers keep their spelling, where the browser can: 1.10 stays 1.10, and a long id stays whole. */
+function parseAsTyped(text) {
+  return JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value,
+  );
+}
