@@ -1,0 +1,4 @@
+input: My parcel has not come.
+assert:
+  - tool_sequence: []
+  - contains: order number
