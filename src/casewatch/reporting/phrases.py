@@ -100,7 +100,7 @@ def party_line(role: str, party: Party, run: Run) -> str:
         parts[0] += f" (oldest {age(datetime.fromisoformat(run.started).timestamp() - party.oldest)})"
     if party.input_tokens or party.output_tokens:
         parts.append(f"{party.input_tokens:,} + {party.output_tokens:,} tokens")
-    if party.calls:
+    if party.calls and (party.cost is not None or party.input_tokens or party.name.startswith("openai ")):
         parts.append("cost unknown" if party.cost is None else f"about {dollars(party.cost)}")
     if party.cached and party.saved:
         parts.append(f"{dollars(party.saved)} saved")
@@ -127,7 +127,9 @@ def why(case: Result) -> list[str]:
     for check in case.checks:
         if not (check.passed or check.skipped):
             lines.append(
-                f"{check.expected}: {check.reason}" if check.name == "rubric" else f"{check.name}: {check.reason}"
+                f"not met: {check.expected} (grader: {check.reason})"
+                if check.name == "rubric"
+                else f"{check.name}: {check.reason}"
             )
     if case.flaky:
         lines.append(

@@ -1,13 +1,14 @@
 """A run on one screen: the failures, the tags, where the report is and, last, the verdict and why."""
 
+import re
 import shutil
 import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -17,18 +18,17 @@ from casewatch.results import Result, Run, Status, SuiteResult
 from casewatch.values import Json, as_text
 from casewatch.words import percent, plural
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 COLOURS: dict[Status, str] = {"PASS": "green", "REQUIRES_APPROVAL": "yellow", "ERROR": "magenta", "BLOCK": "red"}
 _IN_FULL = 5  # failures shown with input, expected and actual
 _NAMED = 10  # further ones, shown on a line each
 _TAGS = 24
+# The means of these checks add little to the score, so they are left to the page.
+_YES_OR_NO = re.compile(r"not_.*|exact|equals|one_of|contains(_any)?|\w+_with|regex|words|length|number|json|rubric")
 _LOG_EVERY = 10  # seconds between progress lines where there is no terminal
 
 
 @contextmanager
-def progress_display() -> Iterator["Callable[[int, int], None]"]:
+def progress_display() -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, and plain lines in a log. A run that ends at once shows neither."""
     due, interactive = time.monotonic() + 0.2, sys.stderr.isatty()
     bar: Any = None
@@ -88,7 +88,9 @@ def _show_cases(run: Run, suite: SuiteResult, width: int | None) -> None:
     sharing = Counter(case.error for _, case in troubled if case.status == "error")
     firsts = {case.error: case for _, case in reversed(troubled)}
     troubled = [(g, c) for g, c in troubled if c.status != "error" or width is None or firsts[c.error] is c]
-    full = len(troubled) if width is None else _IN_FULL
+    # What is old, or does not gate, gives way to what has just broken.
+    pressing = sum(group not in ("known failure", "draft") for group, _ in troubled)
+    full = len(troubled) if width is None else min(pressing or len(troubled), _IN_FULL)
     for number, (group, case) in enumerate(troubled[: full + _NAMED]):
         others = sharing[case.error] - 1 if case.status == "error" and width else 0
         title = f"{group.upper()}  {case.id}" + (f" and {others:,} more" if others else "")
@@ -113,8 +115,7 @@ def _show_case(case: Result, room: int | None) -> None:
         say(f"  was       {_one_line(case.before.output or '', room)}")
     reasons = phrases.why(case)
     if case.error or not (len(case.checks) == len(reasons) == 1 and reasons[0].startswith('exact: is "')):
-        for line in reasons[: room and 3]:
-            say(f"  why       {_one_line(line, room and room * (6 if case.error else 2))}")
+        say(f"  why       {_one_line(chr(10).join(reasons), room and room * (6 if case.error else 2))}")
 
 
 def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Iterator[str]:
@@ -129,13 +130,16 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     cells = [
         f"{name} {value:.4g}" + (f" (min {suite.minimums[name]:g})" if name in suite.minimums else "")
         for name, value in metrics.items()
+        if verbose or name in suite.minimums or not _YES_OR_NO.fullmatch(name)
     ]
-    yield from _packed("checks:", cells, width)
+    yield from _packed("metrics:", cells, width)
     if suite.comparison:
         yield from phrases.comparison_lines(suite.comparison)
     for role, party in (("system", suite.system), ("grader", suite.grader)):
         if party and (role == "system" or party.calls or party.cached or party.recorded):
             yield phrases.party_line(role, party, run)
+    if suite.calibration:
+        yield suite.calibration
     said, quiet = phrases.freshness(run, suite)
     if quiet or suite.last_fresh:
         yield said

@@ -1,0 +1,5 @@
+input: How do I close my account and erase my data?
+assert:
+  - contains: Settings
+rubric:
+  - The answer warns that deleting the account cannot be undone.

@@ -1,0 +1,3 @@
+input: Where can I get a copy of my invoice?
+assert:
+  - contains_any: [Billing page, billing section]

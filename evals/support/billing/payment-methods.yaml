@@ -1,0 +1,2 @@
+input: Do you accept PayPal?
+exact: We accept Visa, Mastercard and PayPal.

@@ -1,0 +1,3 @@
+input: How much do I have to spend for free shipping?
+assert:
+  - number: 50
