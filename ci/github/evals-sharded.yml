@@ -1,0 +1,147 @@
+# The pull request job, spread over several machines. To use it, copy it over the one in .github/workflows/.
+# The required check stays the same: it is the last job, which judges the whole.
+name: evals
+# The approval step reads these titles: they say which commit the label was put on.
+run-name: >-
+  ${{ github.event.action == 'labeled' && github.event.label.name == 'evals-approved'
+  && format('evals-approved on #{0}', github.event.number) || format('evals on {0}', github.ref_name) }}
+
+# No `paths:`, and no job is skipped: a skipped check blocks for ever, or passes. The cache makes other changes free.
+on:
+  pull_request:
+    types: [opened, reopened, synchronize, edited, labeled, unlabeled]
+  merge_group:
+  push: # fills the cache that pull requests start from
+    branches: [main, master]
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+
+permissions: {}
+
+env:
+  CASEWATCH_JOB: evals
+  CASEWATCH_ROOT: "."
+
+defaults:
+  run:
+    shell: bash
+    working-directory: "."
+
+jobs:
+  shard:
+    name: evals shard ${{ matrix.shard }}
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      actions: read # to find earlier runs and their artifacts
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: ${{ github.event_name == 'merge_group' && '0' || '2' }} # enough to hold the base
+      - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      - name: Install casewatch
+        run: sh ci/casewatch.sh --version
+      - name: Fetch the weekly run's history
+        id: history
+        continue-on-error: true
+        run: bash ci/evals-github.sh history
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - name: Restore the cache
+        id: cache
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
+          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ matrix.shard }}of${{ strategy.job-total }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: |
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ matrix.shard }}of${{ strategy.job-total }}-
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
+      - name: Run this shard
+        continue-on-error: true # the merge judges, and refuses a shard that is missing or did not run
+        run: bash ci/evals-github.sh judge run --shard "$CASEWATCH_SHARD"
+        env: # add the other secrets and variables that your suites use
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          CASEWATCH_SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+      - name: Save the cache, on red too
+        if: always() && steps.cache.outcome == 'success'
+        continue-on-error: true
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
+          key: ${{ steps.cache.outputs.cache-primary-key }}
+      - name: Hand the results on
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ env.CASEWATCH_JOB }}-shard-${{ matrix.shard }}
+          path: ${{ env.CASEWATCH_ROOT }}/reports/latest/results.json
+          if-no-files-found: error
+          overwrite: true
+
+  evals:
+    name: evals
+    needs: shard
+    if: always() # a job that is skipped would count as passed
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      actions: read # to find earlier runs and their artifacts
+      pull-requests: write # to comment, and to take off a label that a push has voided
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: ${{ github.event_name == 'merge_group' && '0' || '2' }} # enough to hold the base
+      - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      - name: Install casewatch
+        run: sh ci/casewatch.sh --version
+      - name: Fetch the weekly run's history
+        id: history
+        continue-on-error: true
+        run: bash ci/evals-github.sh history
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - name: Restore the cache
+        id: cache
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
+          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
+      - name: Look for an approval of this commit
+        id: approval
+        continue-on-error: true
+        run: bash ci/evals-github.sh approval
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - name: Fetch the shards' results
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: ${{ env.CASEWATCH_JOB }}-shard-*
+          path: ${{ env.CASEWATCH_ROOT }}/reports/shards
+      - name: Judge the whole
+        run: bash ci/evals-github.sh judge merge reports/shards/*/results.json
+        env: # the same as the shards have, since the guard may run cases in their old form
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          CASEWATCH_APPROVED: ${{ steps.approval.outputs.approved }}
+      - name: Keep the report
+        if: always()
+        continue-on-error: true
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ env.CASEWATCH_JOB }}-report
+          path: ${{ env.CASEWATCH_ROOT }}/reports/latest
+          overwrite: true
+      - name: Comment
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+        continue-on-error: true # a fork's token may not write, and the job's summary says the same
+        run: bash ci/evals-github.sh comment
+        env:
+          GH_TOKEN: ${{ github.token }}

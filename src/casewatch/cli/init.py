@@ -1,0 +1,71 @@
+"""`init`."""
+
+import posixpath
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from casewatch.cli.output import json_option, print_json
+from casewatch.errors import UsageError
+from casewatch.reporting.console import say
+from casewatch.words import plural
+
+_MOST_NAMES = 10  # of one folder; past this they are counted
+
+
+@click.command("init")
+@click.argument("preset", required=False)
+@click.option("--python", metavar="MODULE:FUNCTION", help="Your system is this function, which takes the input.")
+@click.option("--command", metavar="COMMAND", help="Your system is this program, which prints its answer.")
+@click.option("--http", metavar="URL", help="Your system is this server, which takes a POST.")
+@click.option("--model", metavar="MODEL", help="Your system is this model.")
+@click.option("--base-url", metavar="URL", help="The base URL of that model's API.")
+@click.option("--name", metavar="SUITE", help="The name of your system's suite.  [default: app]")
+@json_option
+def init_command(preset: str | None, name: str | None, as_json: bool, **system: str | None) -> int:
+    """Lay the kit and the CI jobs into this folder. Nothing is overwritten.
+
+    It comes with the support example, with a PRESET (agent, image2meta, query2rank, text2json), or with a suite for
+    your own system.
+
+    \b
+    Examples:
+      casewatch init
+      casewatch init query2rank
+      casewatch init --python app.bot:answer
+      casewatch init --command "node bot.js" --name bot
+      casewatch init --model llama3 --base-url http://localhost:11434/v1
+    """
+    from casewatch.starter.laying import lay
+    from casewatch.starter.own_suite import Own
+
+    kinds = [f"--{kind}" for kind, value in system.items() if value is not None and kind != "base_url"]
+    if len(starts := kinds + ([preset] if preset else [])) > 1:
+        raise UsageError(f"give one of {' and '.join(starts)}; for a second suite, run init again with --name")
+    if system["base_url"] is not None and system["model"] is None:
+        raise UsageError("--base-url goes with --model; for a server of your own, use --http")
+    if name is not None and not kinds:
+        raise UsageError("--name goes with --python, --command, --http or --model")
+    laid = lay(Path.cwd().resolve(), preset, Own(**system) if kinds else None, "app" if name is None else name)
+    if as_json:
+        print_json(laid)
+        return 0
+    _list("Wrote", laid.written)
+    _list("Kept, as they were there already", laid.kept)
+    for text in filter(None, (laid.about, "\n".join(laid.notes))):
+        say(f"\n{text}")
+    say(f"\nNext: {laid.next}", bold=True)
+    return 0
+
+
+def _list(title: str, names: list[str]) -> None:
+    if names:
+        say(f"{title}:", bold=True)
+    folders = defaultdict(list)
+    for name in sorted(names):
+        folder = "/".join(name.split("/")[:2]) if name.startswith("evals/") else posixpath.dirname(name)
+        folders[folder].append(name.removeprefix(f"{folder}/"))
+    for folder, inside in folders.items():
+        shown = ", ".join(inside) if len(inside) <= _MOST_NAMES else plural(len(inside), "file")
+        say(f"  {folder}/: {shown}" if folder else f"  {shown}")
