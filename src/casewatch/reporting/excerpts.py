@@ -1,18 +1,21 @@
 """What the report files share: the verdict in a sentence, and a case in plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from casewatch.reporting import phrases
-from casewatch.results import Result, Run, SuiteResult
+from casewatch.results import Reason, Result, Run, SuiteResult
 from casewatch.values import Json, as_text
 from casewatch.words import plural
+
+T = TypeVar("T", Reason, SuiteResult)
 
 
 def headline(run: Run) -> str:
     if run.status == "ERROR":
-        return "No verdict could be reached" if run.suites else "The run stopped before any case was judged"
+        return "No verdict could be reached"
     if run.status == "REQUIRES_APPROVAL":
         return "This change needs approval"
     if run.scope == "filtered":
@@ -25,8 +28,18 @@ def headline(run: Run) -> str:
     return "The gate is met" + (f"; it allows the {plural(allowed, 'case')} that did not pass" if allowed else "")
 
 
-def red_first(run: Run) -> list[SuiteResult]:
-    return sorted(run.suites, key=lambda suite: suite.status == "PASS")
+def next_step(run: Run) -> str | None:
+    """Other reasons name their own remedy."""
+    if run.status == "REQUIRES_APPROVAL":
+        return (
+            "If this is meant, a maintainer approves it: with the approval label in CI, or by running with --approved."
+        )
+    return None
+
+
+def worst_first(run: Run, judged: Iterable[T]) -> list[T]:
+    """What decided the run's status, then whatever else is red, then the rest."""
+    return sorted(judged, key=lambda each: (each.status != run.status, each.status == "PASS"))
 
 
 def troubled(suite: SuiteResult) -> list[tuple[str, Result]]:

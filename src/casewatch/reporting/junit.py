@@ -1,5 +1,7 @@
 """`junit.xml`: a test for the gate and one for each case. It holds a failing test exactly when the run is red."""
 
+from typing import Literal
+
 from casewatch.formats.junit import JunitCase, JunitSuite, junit_xml
 from casewatch.reporting import excerpts, phrases
 from casewatch.results import Result, Run, SuiteResult
@@ -22,7 +24,7 @@ def junit_report(run: Run) -> bytes:
 def _gate(run: Run, unlisted: int) -> JunitSuite:
     reasons = [
         excerpts.clip(f"{reason.suite}: {reason.message}" if reason.suite else reason.message, _ROOM)
-        for reason in sorted(run.reasons, key=lambda reason: reason.status == "PASS")[:100]
+        for reason in excerpts.worst_first(run, run.reasons)[:100]
     ]
     lines = [
         f"{run.status}: {excerpts.headline(run)}",
@@ -46,16 +48,13 @@ def _tests(run: Run, suite: SuiteResult, budget: int) -> list[JunitCase]:
             budget -= len(why) + len(details)
         else:
             why, details = "see results.json", ""
-        if case.draft:
-            test = JunitCase(case.id, "skipped", f"draft, not gated: {why}", details, _seconds(case), case.file)
-        elif suite.status in ("BLOCK", "ERROR"):
-            outcome = "error" if case.status == "error" else "failure"
-            test = JunitCase(case.id, outcome, f"{group}: {why}", details, _seconds(case), case.file)  # type: ignore[arg-type]
-        else:  # neither a pass, which would be untrue, nor a failure, which would turn some services red
-            test = JunitCase(case.id, "skipped", f"{group}, not blocking: {why}", details, _seconds(case), case.file)
-        tests.append(test)
+        outcome: Literal["failure", "error", "skipped"] = "error" if case.status == "error" else "failure"
+        if case.draft or suite.status not in ("BLOCK", "ERROR"):
+            # Neither a pass, which would be untrue, nor a failure, which would turn some services red.
+            outcome, group = "skipped", f"{group}, not blocking"
+        tests.append(JunitCase(case.id, outcome, f"{group}: {why}", details, _seconds(case), case.file))
     passes = (case for case in suite.cases if case.status == "pass")
-    return tests + [JunitCase(case.id, None, "", "", _seconds(case), case.file) for case in passes]
+    return tests + [JunitCase(case.id, seconds=_seconds(case)) for case in passes]
 
 
 def _seconds(case: Result) -> float | None:

@@ -17,8 +17,8 @@ _OPEN, _FOLDED = 5, 25  # failures shown at once, and behind a click
 _ROWS = 30
 _MARKS: dict[Status, str] = {"PASS": "✅", "REQUIRES_APPROVAL": "✋", "ERROR": "⚠️", "BLOCK": "❌"}
 _WORD = re.compile(r"""([("]?)(\S+?)([)",.;:]{0,3})(?!\S)""")
-# Seven hexadecimal digits could link to a commit. A name in backticks is code already.
-_PLAIN = re.compile(r"(?i)(?![a-f]{7,}$)[^\W\d_]+('[a-z]+)?|\d{1,6}([.,]\d{1,6})*%?|=|`\w+`")
+# Seven hexadecimal digits could link to a commit, and "www." to a site. A name in backticks is code already.
+_PLAIN = re.compile(r"(?i)(?![a-f]{7,}$|www$)[^\W\d_]+('[a-z]+)?|\d{1,6}([.,]\d{1,6})*%?|[=+]|`\w+`")
 
 
 def summary(run: Run) -> str:
@@ -37,26 +37,27 @@ def summary(run: Run) -> str:
 def _blocks(run: Run) -> Iterator[str]:
     """Most needed first. Each block closes what it opens, so any may be left out."""
     yield f"## {_MARKS[run.status]} {run.status}: {excerpts.headline(run)}"
-    reasons = sorted(run.reasons, key=lambda reason: reason.status == "PASS")
+    reasons = excerpts.worst_first(run, run.reasons)
     for reason in reasons[:_ROWS]:
-        place = f" in {_code(reason.suite)}" if reason.suite and len(run.suites) != 1 else ""
-        yield f"- **{'Note' if reason.status == 'PASS' else reason.status}**{place}: {_prose(reason.message)}"
+        mark = "" if reason.status == "PASS" else f"{_MARKS[reason.status]} "
+        yield f"- {mark}{_of(run, reason.suite)}{_prose(reason.message)}"
     yield _more(len(reasons) - _ROWS, "reason")
+    yield _prose(excerpts.next_step(run) or "")
     for note in filter(None, (phrases.partial_line(run), *run.notes[:_ROWS])):
         yield f"> Note: {_prose(note)}"
     if run.overrides:
         yield f"> Settings were changed by {_code(' '.join(run.overrides))}"
-    suites = excerpts.red_first(run)
+    suites = excerpts.worst_first(run, run.suites)
     rows = [(_code(s.name), f"{_MARKS[s.status]} {s.status}", phrases.score_line(run, s)) for s in suites]
     yield _table(("Suite", "Status", "Score"), rows, "suite")
     for suite in suites:
         if suite.comparison:
             first, *others = map(_prose, phrases.comparison_lines(suite.comparison))
-            yield "\n- ".join([f"{_code(suite.name)}: {first}", *others])
+            yield "\n- ".join([_of(run, suite.name) + first, *others])
     yield from _failures(run, suites)
     for suite in suites:
         facts = list(excerpts.suite_facts(run, suite))
-        yield from (f"> {_code(suite.name)}: {_prose(fact)}" for fact, warns in facts if warns)
+        yield from (f"> {_of(run, suite.name)}{_prose(fact)}" for fact, warns in facts if warns)
         yield _breakdown(run, suite, [fact for fact, warns in facts if not warns])
 
 
@@ -102,7 +103,7 @@ def _breakdown(run: Run, suite: SuiteResult, facts: list[str]) -> str:
         [
             _table(("Tag", "Score", "Before", "Minimum"), tags, "tag"),
             _table(("Check", "Mean", "Minimum"), metrics, "check"),
-            "\n".join(f"- {_code(suite.name)}: {_prose(line)}" for line in (*lines, *facts)),
+            "\n".join(f"- {_prose(line)}" for line in (*lines, *facts)),
         ],
         of=suite.name if len(run.suites) > 1 else None,
     )
@@ -120,6 +121,10 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], noun: str) -> st
     shown = (heads, ["---"] * len(heads), *rows[:_ROWS])
     lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in shown]
     return "\n".join([*lines, "", _more(len(rows) - _ROWS, noun)]).rstrip()
+
+
+def _of(run: Run, suite: str | None) -> str:
+    return f"{_code(suite)}: " if suite and len(run.suites) != 1 else ""
 
 
 def _more(count: int, noun: str) -> str:

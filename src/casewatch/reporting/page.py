@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from casewatch.reporting import excerpts, phrases
 from casewatch.reporting.console import inert
 from casewatch.results import Party, Point, Run, SuiteResult
+from casewatch.rules import holds
 from casewatch.values import Json, as_text, encode
 from casewatch.words import age, dollars, percent
 
@@ -23,10 +24,11 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = ("dom.js", "diff.js", "case.js", "list.js", "charts.js", "main.js")
 # Cases come most needed first. Each text gets ROOMY characters until they have used BUDGET bytes, then TIGHT.
 ROOMY, TIGHT, BUDGET = 20_000, 1000, 16_000_000
+_PIECE = 250_000  # bytes held in memory at a time
 
 
 def page(run: Run) -> Iterator[str | bytes]:
-    suites = excerpts.red_first(run)
+    suites = excerpts.worst_first(run, run.suites)
     style = (_TEMPLATES / "page.css").read_text("utf-8")
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
     html = _template().render(
@@ -34,9 +36,10 @@ def page(run: Run) -> Iterator[str | bytes]:
         headline=excerpts.headline(run),
         about=_about(run),
         reasons=[
-            (reason.status, reason.suite if len(suites) != 1 else None, reason.message)
-            for reason in sorted(run.reasons, key=lambda reason: reason.status == "PASS")
+            (reason.status, reason.suite if len(suites) != 1 else None, inert(reason.message))
+            for reason in excerpts.worst_first(run, run.reasons)
         ],
+        next_step=excerpts.next_step(run),
         notes=_notes(run),
         cards=[_card(run, suite) for suite in suites],
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
@@ -90,11 +93,19 @@ def _card(run: Run, suite: SuiteResult) -> tuple[Json, ...]:
     drifted = tuple(words[1:] for words in phrases.CAUSES.values())
     lines = [(line, "lead" if line[1:].startswith(drifted) else "") for line in compared]
     lines += ((fact, "warning" if warns else "quiet") for fact, warns in excerpts.suite_facts(run, suite))
-    return suite.name, suite.status, score, phrases.score_line(run, suite).removeprefix(score).strip(), lines
+    rest = phrases.score_line(run, suite).removeprefix(score).strip()
+    return inert(suite.name), suite.status, score, rest, [(inert(line), kind) for line, kind in lines]
 
 
 def _share(value: float | None) -> tuple[float, str] | None:
     return None if value is None else (value, percent(value))
+
+
+def _limit(run: Run, value: float, minimum: float | None, words: Callable[[float], str] = percent) -> Json:
+    """A minimum, its words and whether the value is under it; nothing where this run did not judge the gate."""
+    if minimum is None or run.scope not in ("full", "stopped"):
+        return None
+    return minimum, words(minimum), not holds(value, ">=", minimum)
 
 
 def _figures(run: Run, suite: SuiteResult) -> Json:
@@ -106,17 +117,19 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
     parties = (("System", suite.system), ("Grader", suite.grader))
     return {
         "name": suite.name,
-        "status": suite.status,
         "score": _share(suite.score if suite.total else None),
         "interval": suite.interval,
-        "threshold": _share(suite.threshold if run.scope in ("full", "stopped") else None),
+        "threshold": _limit(run, suite.score, suite.threshold),
         "before": _share(suite.comparison.score if suite.comparison and not run.partial else None),
         "trend": [(point, percent(point.score), point is now) for point in points],
         "tags": [
-            (name, tag, percent(tag.score), _share(tag.minimum), _share(tag.previous))
+            (name, tag, percent(tag.score), _limit(run, tag.score, tag.minimum), _share(tag.previous))
             for name, tag in sorted(suite.tags.items(), key=lambda pair: pair[1].score)
         ],
-        "metrics": [(name, value, f"{value:.4g}", suite.minimums.get(name)) for name, value in means.items()],
+        "metrics": [
+            (name, value, f"{value:.4g}", _limit(run, value, suite.minimums.get(name), "{:g}".format))
+            for name, value in means.items()
+        ],
         "latency": [suite.metrics.get("latency_p50"), suite.metrics.get("latency_p95")],
         "parties": [_usage(role, party, run) for role, party in parties if party],
     }
@@ -140,7 +153,7 @@ def _usage(role: str, party: Party, run: Run) -> Json:
 
 
 def _cases(run: Run, suite: SuiteResult, number: int, budget: int) -> Iterator[bytes]:
-    lines = []
+    lines, sent = [], budget
     for group, case in phrases.in_order(suite):
         why = phrases.why(case) if case.status != "pass" or case.flaky else ()
         head = (number, group, phrases.rerun_command(run, suite, case))
@@ -151,9 +164,9 @@ def _cases(run: Run, suite: SuiteResult, number: int, budget: int) -> Iterator[b
             line = encode((*head, _clipped(tuple(why), room), short, short != case))
         budget -= len(line)
         lines.append(line)
-        if len(lines) == 200:
+        if sent - budget > _PIECE:
             yield _data(lines)
-            lines = []
+            lines, sent = [], budget
     yield _data(lines)
 
 

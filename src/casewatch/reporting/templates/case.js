@@ -20,15 +20,31 @@ function wasCompared({ checks, expected, output }) {
   return Boolean(output) && checks.some((c) => !c.passed && !c.skipped && COMPARING.includes(c.name) && compares(c));
 }
 
-function caseRow(entry, report) {
-  const { result, group, why } = entry;
-  const typed = parseAsTyped(entry.line)[4];
-  const brief = (value) => asText(value).slice(0, 300);
-  let [expected, actual] = [brief(typed.expected), brief(actualOf(typed))];
-  if (wasCompared(typed)) {
-    const structure = isContainer(typed.expected) && structureOf(typed.output);
-    [expected, actual] = wordDiff(expected, structure ? brief(structure) : actual);
+const brief = (value) => asText(value).slice(0, 300);
+const field = (tag, value) => (value === undefined ? h("i", "absent") : h(tag, JSON.stringify(value)));
+
+/** Expected and actual for a row, cut down to where they differ; null where that cannot be shown. */
+function briefDiff(typed) {
+  if (!wasCompared(typed)) return null;
+  if (isContainer(typed.expected)) {
+    const structure = structureOf(typed.output);
+    const fields = structure ? fieldDiff(typed.expected, structure).slice(0, 3) : [];
+    const side = (tag, at) => fields.map((found) => h("div", `${found[0]}: `, field(tag, found[at])));
+    return fields.length ? [side("del", 1), side("ins", 2)] : null;
   }
+  const texts = [asText(typed.expected), typed.output];
+  let same = 0;
+  while (same < texts[0].length && texts[0][same] === texts[1][same]) same++;
+  const from = same > 60 ? texts[0].indexOf(" ", same - 30) : 0;
+  return wordDiff(...texts.map((text) => brief(from > 0 && from < same ? `…${text.slice(from)}` : text)));
+}
+
+function caseRow(entry, report) {
+  const { result, group } = entry;
+  const typed = parseAsTyped(entry.line)[4];
+  const diff = briefDiff(typed);
+  const [expected, actual] = diff ?? [brief(typed.expected), brief(actualOf(typed))];
+  const why = entry.why.filter((line) => !(diff && line.startsWith("exact: "))); // the marks say that already
   const labels = labelsOf(entry).filter((label) => label !== group);
   if (result.critical && group !== "critical failure") labels.unshift("critical");
   const cell = (name, content) => h("span.cell", h("span.label", `${name} `), h("span.clamp", content));
@@ -68,6 +84,7 @@ function caseDetail(entry, typed, report) {
     typed.tool_calls && panel("Tool calls", typed.tool_calls.map(callText).join("\n")),
     h(
       "div",
+      isContainer(typed.expected) && folded("The output as it came", result.output),
       folded("Context", typed.context),
       folded("Reasoning", result.reasoning),
       folded("The grader's prompt", result.grading?.prompt),
@@ -92,10 +109,9 @@ function sideBySide(typed) {
     [was, actual] = wordDiff(asText((structure && structureOf(old)) || old, 2), output);
   }
   if (wasCompared(typed)) {
-    if (structure) [fields, actual] = [fieldDiff(typed.expected, structure), output];
-    else [expected, actual] = wordDiff(expected, output);
+    if (structure) fields = fieldDiff(typed.expected, structure);
+    else if (!isContainer(typed.expected)) [expected, actual] = wordDiff(expected, output);
   }
-  const field = (tag, value) => (value === undefined ? h("i", "absent") : h(tag, JSON.stringify(value)));
   const rows = fields.slice(0, 50).map(([path, wanted, got]) => [path, field("del", wanted), field("ins", got)]);
   return [
     h(
@@ -105,7 +121,7 @@ function sideBySide(typed) {
       panel("Actual", output ? actual : absent(typed)),
       was && panel(`Before (${typed.before.status})`, old ? was : h("i", "blank")),
     ),
-    old === typed.output && h("p.quiet", `The output is the same as before, when it was a ${typed.before.status}.`),
+    old && old === typed.output && h("p.quiet", `The output is the same as before (${typed.before.status}).`),
     rows.length > 0 && h("div.fields", table([`Fields that differ: ${fields.length}`, "Expected", "Actual"], rows)),
   ];
 }
@@ -114,12 +130,14 @@ function sideBySide(typed) {
 function checkList(result, typed) {
   const items = result.checks.map((check, at) => {
     const state = check.skipped ? "skipped" : check.passed ? "met" : "not met";
-    const wanted = check.name !== "exact" && check.expected != null && asText(typed.checks[at].expected);
+    const value = typed.checks[at].expected;
+    const lone = Array.isArray(value) && value.length === 1;
+    const wanted = check.name !== "exact" && value != null && asText(lone ? value[0] : value);
     const score = check.score > 0 && check.score < 1 && ` (score ${Number(check.score.toPrecision(3))})`;
     return h(
       state === "not met" ? "li.unmet" : "li",
       h("span.state", state),
-      h("span", h("b", check.name), wanted && ` ${wanted.length > 500 ? `${wanted.slice(0, 500)}…` : wanted}`),
+      h("span", h("b", check.name), wanted && `: ${wanted.length > 500 ? `${wanted.slice(0, 500)}…` : wanted}`),
       h("span.reason", check.reason, score),
     );
   });

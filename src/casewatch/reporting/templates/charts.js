@@ -1,5 +1,6 @@
 // The score against its threshold, the trend, and each suite's tags, checks and calls.
-// A share arrives as [value, words]. Charts are laid out in percentages, so they fit any width and their text stays put.
+// A share arrives as [value, words], and a minimum as [value, words, whether it was missed].
+// Charts are laid out in percentages, so they fit any width and their text stays put.
 
 const along = (share) => `${(share * 100).toFixed(2)}%`;
 const upright = (share, y1, y2, name) => svg("line", { class: name, x1: along(share), x2: along(share), y1, y2 });
@@ -10,7 +11,7 @@ function labelAt(share, y, text, name = "") {
 }
 
 function gauge({ score, interval: [low, high], threshold, before }) {
-  const under = threshold && score[0] < threshold[0];
+  const under = threshold?.[2];
   return svg(
     "svg",
     { class: "gauge", height: 58, "aria-hidden": true }, // the line above it says the same
@@ -18,7 +19,8 @@ function gauge({ score, interval: [low, high], threshold, before }) {
     svg("rect", { class: under ? "fill under" : "fill", y: 22, width: along(score[0]), height: 12, rx: 3 }),
     svg("line", { class: "interval", x1: along(low), x2: along(high), y1: 28, y2: 28 }),
     [low, high].map((bound) => upright(bound, 24, 32, "interval")),
-    threshold && [upright(threshold[0], 16, 38, "limit"), labelAt(threshold[0], 11, `threshold ${threshold[1]}`, "strong")],
+    threshold && upright(threshold[0], 16, 38, "limit"),
+    threshold && labelAt(threshold[0], 11, `threshold ${threshold[1]}`, "strong"),
     before && [upright(before[0], 36, 43, "before"), labelAt(before[0], 55, `before ${before[1]}`)],
   );
 }
@@ -62,45 +64,46 @@ function bar(share, minimum) {
     "svg",
     { class: "bar", height: 14, "aria-hidden": true },
     svg("rect", { class: "track", y: 3, width: "100%", height: 8, rx: 2 }),
-    svg("rect", { class: share < minimum ? "fill under" : "fill", y: 3, width: along(share), height: 8, rx: 2 }),
-    minimum != null && upright(minimum, 0, 14, "limit"),
+    svg("rect", { class: minimum?.[2] ? "fill under" : "fill", y: 3, width: along(share), height: 8, rx: 2 }),
+    minimum && upright(minimum[0], 0, 14, "limit"),
   );
 }
 
-const against = (value, minimum, words) => (value < minimum ? h("b.worse", `under ${words}`) : words);
+const against = ([, words, missed]) => (missed ? h("b.worse", `under ${words}`) : words);
 
 function tagTable(suite) {
   const anyMinimum = suite.tags.some(([, , , minimum]) => minimum);
   const anyBefore = suite.tags.some(([, , , , before]) => before);
   const row = ([name, tag, score, minimum, before]) => {
     const points = before ? Math.round((tag.score - before[0]) * 1000) / 10 : 0;
-    const change = points ? h(points > 0 ? "span.better" : "span.worse", `${points > 0 ? "▲" : "▼"} ${Math.abs(points)}`) : "0";
+    const [kind, arrow] = points > 0 ? ["span.better", "▲"] : ["span.worse", "▼"];
+    const change = points ? h(kind, `${arrow} ${Math.abs(points)} pt`) : h("span.quiet", "none");
     const address = new URLSearchParams({ suite: suite.name, tag: name });
     const [low, high] = tag.interval.map((bound) => Math.round(bound * 100));
     return h(
       "tr",
       h("th", { scope: "row" }, h("a", { href: `#${address}` }, name)),
-      h("td.wide", bar(tag.score, minimum?.[0])),
+      h("td", bar(tag.score, minimum)),
       h("td", { title: `95% interval ${low}% to ${high}%` }, score),
       h("td.quiet", `${count(tag.passed)}/${count(tag.total)}`),
       anyBefore && h("td", { title: before ? `Before: ${before[1]}` : "" }, before ? change : "new"),
-      anyMinimum && h("td", minimum && against(tag.score, minimum[0], minimum[1])),
+      anyMinimum && h("td", minimum && against(minimum)),
     );
   };
-  const heads = ["Tag", "", "Score", "Passed", anyBefore && "Points", anyMinimum && "Minimum"];
+  const heads = ["Tag", "", "Score", "Passed", anyBefore && "Change", anyMinimum && "Minimum"];
   const element = table(heads.filter((head) => head !== false), []);
-  const short = ([, tag, , minimum]) => Number(tag.score < minimum?.[0]);
+  const short = ([, , , minimum]) => Number(Boolean(minimum?.[2]));
   const tags = [...suite.tags].sort((a, b) => short(b) - short(a));
   return h("div.card.tags", element, paged(element.tBodies[0], tags, 15, row));
 }
 
 function metricTable({ metrics }) {
-  const anyMinimum = metrics.some(([, , , minimum]) => minimum != null);
+  const anyMinimum = metrics.some(([, , , minimum]) => minimum);
   const rows = metrics.map(([name, value, words, minimum]) => [
     name,
-    value <= 1 && bar(value, minimum ?? undefined),
+    value <= 1 && bar(value, minimum),
     words,
-    ...(anyMinimum ? [minimum != null && against(value, minimum, String(minimum))] : []),
+    ...(anyMinimum ? [minimum && against(minimum)] : []),
   ]);
   return h("div.card.metrics", table(["Check", "", "Mean", ...(anyMinimum ? ["Minimum"] : [])], rows));
 }

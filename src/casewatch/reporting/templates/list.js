@@ -79,7 +79,8 @@ function caseList(report, entries) {
     if (name === "pass") members.sort((a, b) => fixed(b) - fixed(a));
     const more = paged(rows, members, filtered ? 30 : name === "pass" ? 5 : 10, (entry) => caseRow(entry, report));
     const columns = ["Input", "Expected", "Actual"].map((label) => h("span", { "aria-hidden": true }, label));
-    return h("section.card.group", h("header", h("h3", `${titleOf(name)} `, h("span", count(members.length))), columns), rows, more);
+    const title = h("h3", `${titleOf(name)} `, h("span", count(members.length)));
+    return h("section.card.group", h("header", title, columns), rows, more);
   }
 
   const section = h(
