@@ -1,10 +1,15 @@
 """Checks on the tools that a system called."""
 
-from casewatch.checks.registry import Answer, Score, check
+import re
+
+from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text
 from casewatch.model import ToolCall
 from casewatch.redaction import excerpt
+from casewatch.systems import CallError
 from casewatch.values import Json, same
+
+_CALLS_IN_TEXT = re.compile(r'"tool_calls"\s*:\s*\[\s*\{|<tool_call>')
 
 
 def a_tool(value: Json) -> dict[str, Json]:
@@ -33,6 +38,18 @@ def _is(call: ToolCall, tool: dict[str, Json]) -> bool:
     return call.name == tool["name"] and ("args" not in tool or _subset(tool["args"], call.args))
 
 
+def _calls(answer: Answer) -> tuple[ToolCall, ...]:
+    """Calls that were not understood as calls must not be taken for none."""
+    if not answer.reply.tool_calls and _CALLS_IN_TEXT.search(answer.reply.output):
+        raise CallError(
+            'the tool calls are inside the text of the output; return {"output": ..., "tool_calls": [...]}, '
+            "name the answer's key with `output:` in _suite.yaml, or turn on the model server's tool parser"
+        )
+    if not answer.reply.tool_calls and answer.is_blank:
+        raise Unreadable("the output is blank, and no tool was called")
+    return answer.reply.tool_calls
+
+
 def _called(answer: Answer) -> str:
     calls = ", ".join(f"{call.name}({excerpt(call.args, 80)})" for call in answer.reply.tool_calls[:10])
     return f"called {calls or 'no tool'}"
@@ -40,12 +57,16 @@ def _called(answer: Answer) -> str:
 
 @check(a_tool)
 def tool_called(answer: Answer, tool: dict[str, Json]) -> Score:
-    return Score(any(_is(call, tool) for call in answer.reply.tool_calls), _called(answer))
+    calls = _calls(answer)
+    found = any(_is(call, tool) for call in calls)
+    if not found and any(call.name == tool["name"] and isinstance(call.args, str) for call in calls):
+        raise Unreadable(f"{_called(answer)}, with arguments that are not JSON")
+    return Score(found, _called(answer))
 
 
 @check(tools)
 def tool_sequence(answer: Answer, wanted: list[dict[str, Json]], *, allow_others: bool = False) -> Score:
-    calls = answer.reply.tool_calls
+    calls = _calls(answer)
     if allow_others and wanted:
         rest = iter(calls)
         return Score(all(any(_is(call, tool) for call in rest) for tool in wanted), _called(answer))

@@ -1,5 +1,6 @@
 """Applying a check to a reply: `at`, `extract`, `min` and `not_`, once for every kind."""
 
+import re
 from collections.abc import Awaitable
 from typing import cast
 
@@ -12,21 +13,25 @@ from casewatch.model import Case, Check, Reply
 from casewatch.redaction import excerpt
 from casewatch.results import CheckResult
 from casewatch.rules import EPSILON
+from casewatch.values import Json
+
+_IN_EACH = re.compile(r"([^?|(]*\[\*?\])\.[^\[\]|]+")  # such as items[*].name
 
 
 async def apply(check: Check, case: Case, reply: Reply, callers: Callers) -> CheckResult:
     """Raises CallError where no verdict can be reached."""
     kind = KINDS[check.kind]
+    place = f"{check.at}: " if check.at else ""
     try:
         answer = _answer(check, case, reply)
-        if check.negated and _is_blank(answer, check):
-            raise Unreadable("the output is blank")
+        if check.negated and answer.is_blank and not (check.kind.startswith("tool_") and reply.tool_calls):
+            raise Unreadable("is blank" if place or check.extract else "the output is blank")
         if kind.calls_out:
             score = await cast(Awaitable[Score], kind.function(answer, check.value, callers, **check.options))
         else:
             score = cast(Score, kind.function(answer, check.value, **check.options))
     except Unreadable as fault:
-        return CheckResult(check.name, False, 0.0, str(fault), check.value)
+        return CheckResult(check.name, False, 0.0, f"{place}{fault}", check.value)
     value, reason, passed = float(score.value), score.reason, score.passed
     minimum = kind.min if check.min is None else check.min
     if passed is None or check.min is not None:
@@ -36,16 +41,16 @@ async def apply(check: Check, case: Case, reply: Reply, callers: Callers) -> Che
         value = float(passed)
     elif not passed and ABOVE_ZERO < minimum < 1:
         reason += f" (needs {minimum:g})"
-    return CheckResult(check.name, passed, value, f"{check.at}: {reason}" if check.at else reason, check.value)
+    return CheckResult(check.name, passed, value, place + reason, check.value)
 
 
 def _answer(check: Check, case: Case, reply: Reply) -> Answer:
     answer = Answer(case, reply, reply.output)
     if check.at:
         try:
-            answer = Answer(case, reply, select(answer.data, check.at), chosen=True)
+            answer = Answer(case, reply, _at(answer.data, check.at), chosen=True)
         except LookupError:
-            raise Unreadable(f'the output has no "{check.at}"') from None
+            raise Unreadable("is not in the output") from None
     if check.extract:
         if (found := last_match(check.extract, answer.text)) is None:
             raise Unreadable(f"nothing to extract: {excerpt(check.extract)} does not match")
@@ -53,7 +58,9 @@ def _answer(check: Check, case: Case, reply: Reply) -> Answer:
     return answer
 
 
-def _is_blank(answer: Answer, check: Check) -> bool:
-    if check.kind.startswith("tool_") and answer.reply.tool_calls:
-        return False
-    return answer.value is None or not answer.text.strip(" \t\r\n\u00a0\u200b\ufeff\0")
+def _at(data: Json, path: str) -> Json:
+    """A key that no item has is missing too, though JMESPath gives an empty list for it."""
+    found = select(data, path)
+    if found == [] and (each := _IN_EACH.fullmatch(path)) and select(data, each[1]):
+        raise LookupError(path)
+    return found

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Iterable
+from typing import Annotated, TypeAlias
+
+import msgspec
 
 from casewatch.checks.registry import ABOVE_ZERO, Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text, texts
 from casewatch.redaction import excerpt
 from casewatch.values import Json, as_text, is_number
 
+Cutoff: TypeAlias = Annotated[int, msgspec.Meta(ge=1)] | None
+
 
 def relevant(value: Json) -> dict[str, float]:
     """The gain of each relevant id."""
     if not isinstance(value, dict):
         return dict.fromkeys(texts(value), 1)
-    if not all(map(is_number, value.values())) or not any(gain > 0 for gain in value.values()):
+    if not all(map(is_number, value.values())) or not 0 < max(value.values(), default=0) < 1e100:
         raise ValueError("should be a list of ids, or a mapping of id: gain with a gain above 0")
     return {one_text(name): gain for name, gain in value.items() if gain > 0}
 
@@ -38,19 +43,19 @@ def _found(answer: Answer, wanted: dict[str, float], k: int | None) -> tuple[int
 
 
 @check(relevant, min=ABOVE_ZERO)
-def hit(answer: Answer, wanted: dict[str, float], *, k: int | None = None) -> Score:
+def hit(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count > 0, reason)
 
 
 @check(relevant, min=ABOVE_ZERO)
-def recall(answer: Answer, wanted: dict[str, float], *, k: int | None = None) -> Score:
+def recall(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count / len(wanted), reason)
 
 
 @check(relevant, min=ABOVE_ZERO)
-def precision(answer: Answer, wanted: dict[str, float], *, k: int | None = None) -> Score:
+def precision(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count / (k or len(answer.data) or 1), reason)
 
@@ -60,12 +65,14 @@ def _discounted(gains: Iterable[float]) -> float:
 
 
 @check(relevant, min=ABOVE_ZERO)
-def ndcg(answer: Answer, wanted: dict[str, float], *, k: int | None = None) -> Score:
+def ndcg(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     score = _discounted(_gains(answer, wanted, k)) / _discounted(sorted(wanted.values(), reverse=True)[:k])
     return Score(min(score, 1.0), f"has an nDCG of {score:.3f}")
 
 
 @check(relevant, min=ABOVE_ZERO)
-def mrr(answer: Answer, wanted: dict[str, float], *, k: int | None = None) -> Score:
+def mrr(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     rank = next((rank for rank, gain in enumerate(_gains(answer, wanted, k), 1) if gain), None)
-    return Score(1 / rank, f"has its first relevant id at rank {rank}") if rank else Score(0, "has no relevant id")
+    if rank is None:
+        return Score(0, _found(answer, wanted, k)[1])
+    return Score(1 / rank, f"has its first relevant id at rank {rank}")

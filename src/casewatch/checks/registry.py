@@ -25,17 +25,28 @@ class Unreadable(Exception):
 class Answer:
     """What a check looks at: the output, or the part of it that `at` and `extract` chose."""
 
-    __slots__ = ("case", "chosen", "reply", "text", "value")
+    __slots__ = ("case", "chosen", "reply", "value")
 
     def __init__(self, case: Case, reply: Reply, value: Json, chosen: bool = False) -> None:
         """`chosen` marks a value picked out of JSON, whose type counts."""
         self.case, self.reply, self.value, self.chosen = case, reply, value, chosen
-        self.text = as_text(value)
+
+    @property
+    def text(self) -> str:
+        if self.value is None:  # as the word "null", it would have a length and match patterns
+            raise Unreadable("is null")
+        return as_text(self.value)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing to see."""
+        return self.value is None or not any(letter.isprintable() and letter != " " for letter in self.text)
 
     @property
     def data(self) -> Json:
-        if self.chosen:
-            return self.value
+        return self.value if self.chosen else self.parsed()
+
+    def parsed(self) -> Json:
         try:
             return output_json(self.text)
         except ValueError as error:
@@ -67,7 +78,8 @@ def check(read: Reader | None, min: float = 1.0, negation: str | None = None, na
     """Register `function(answer, value, *, options) -> Score` under its own name.
 
     `read` validates the value in the case file, or is None where the check takes none. `negation` names the check
-    that `not_` negates in place of this one. An async function is also handed the suite's callers.
+    that `not_` negates in place of this one. A function with a `callers` parameter is async, and is handed the
+    suite's callers.
     """
 
     def register(function: F) -> F:

@@ -9,23 +9,30 @@ import msgspec
 
 from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import wrong_fields
-from casewatch.redaction import excerpt
+from casewatch.redaction import excerpt, redact
 from casewatch.values import Json, as_text, dotted, encode, leaves
 
-_NUMBER = re.compile(r"(?:(?<![\w.])[-−+][$€£]?)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"(?:(?<![\w.])[-−–+][$€£]?)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WELL_FORMED = re.compile(r"[-+]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_SCALED = re.compile(r"[0-9](?:[kKMB]|bn|\s*(?i:hundred|thousand|million|billion|trillion))\b")
+# JSON Schema ignores what it does not know, so a misspelt keyword would let anything pass.
+_KEYWORDS = """$dynamicRef $ref additionalItems additionalProperties allOf anyOf const contains dependencies
+    dependentRequired dependentSchemas else enum exclusiveMaximum exclusiveMinimum format if items maxContains maxItems
+    maxLength maxProperties maximum minContains minItems minLength minProperties minimum multipleOf not oneOf pattern
+    patternProperties prefixItems properties propertyNames required then type unevaluatedItems unevaluatedProperties
+    uniqueItems""".split()  # noqa: SIM905
 
 
 def _read_number(text: str) -> float | int:
     """The one number in a text. Of several, none is picked: that could pass a wrong answer."""
-    found = {re.sub("[$€£]", "", number).replace("−", "-") for number in _NUMBER.findall(text)}
+    found = {re.sub("[$€£]", "", number).replace("−", "-").replace("–", "-") for number in _NUMBER.findall(text)}
     if len(found) != 1:
         raise Unreadable(
             f"has {'several numbers; choose one with `extract`' if found else 'no number'}: {excerpt(text)}"
         )
     (number,) = found
-    if not _WELL_FORMED.fullmatch(number) or len(number) > 200:
-        raise Unreadable(f"has {excerpt(number)}, which is not written like 1,250.00")
+    if not _WELL_FORMED.fullmatch(number) or len(number) > 200 or _SCALED.search(text):
+        raise Unreadable(f"has a number that is not written like 1,250.00: {excerpt(text)}")
     number = number.replace(",", "")
     return int(number) if number.lstrip("+-").isdigit() else float(number)
 
@@ -52,7 +59,7 @@ def number(answer: Answer, expected: float, *, tolerance: Annotated[float, msgsp
 @check(None)
 def json(answer: Answer, _: None) -> Score:
     try:
-        return Score(1, f"is JSON: {excerpt(answer.data, 40)}")
+        return Score(1, f"is JSON: {excerpt(answer.parsed(), 40)}")
     except Unreadable as fault:
         return Score(0, str(fault))
 
@@ -71,13 +78,43 @@ def a_schema(value: Json) -> Json:
         _validator(encode(value))
     except Exception as error:  # the library's errors have no common base
         raise ValueError(f"is not a usable JSON Schema: {getattr(error, 'message', error)}") from None
+    _refuse_slips(value)
+    if value.keys().isdisjoint(_KEYWORDS):
+        raise ValueError('has no keyword such as "type" or "required" at its top, so it would let anything pass')
     return value
+
+
+def _refuse_slips(schema: Json) -> None:
+    import difflib
+
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if key in ("properties", "patternProperties", "$defs", "definitions"):
+            inner = list(value.values()) if isinstance(value, dict) else []
+        elif key in _KEYWORDS:
+            holds_schemas = key not in ("const", "enum") and not key.startswith("dependen")
+            inner = (value if isinstance(value, list) else [value]) if holds_schemas else []
+        elif not key.startswith(("x-", "$")) and (near := difflib.get_close_matches(key, _KEYWORDS, 1, 0.85)):
+            raise ValueError(f'has "{key}", which JSON Schema would ignore; did you mean "{near[0]}"?')
+        else:
+            inner = []
+        for part in inner:
+            _refuse_slips(part)
+
+
+def _short(message: str) -> str:
+    """The library quotes the whole value first, and says what is wrong with it last."""
+    message = redact(message)
+    return message if len(message) <= 200 else f"{message[:60]}...{message[-137:]}"
 
 
 @check(a_schema)
 def json_schema(answer: Answer, schema: Json) -> Score:
-    errors = list(_validator(encode(schema)).iter_errors(msgspec.json.decode(encode(answer.data))))
-    faults = [f"{dotted(tuple(error.instance_path)) or 'the output'}: {error.message}" for error in errors[:5]]
+    try:
+        data = msgspec.json.decode(encode(answer.data))
+    except msgspec.DecodeError:
+        raise Unreadable(f"holds a number that is too large: {excerpt(answer.text)}") from None
+    errors = list(_validator(encode(schema)).iter_errors(data))
+    faults = [f"{dotted(tuple(error.instance_path)) or 'the output'}: {_short(error.message)}" for error in errors[:5]]
     return Score(not errors, "; ".join(faults) or "fits the schema")
 
 

@@ -1,14 +1,18 @@
 """Checks on the words of an output."""
 
 from collections.abc import Container
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from casewatch import limits
-from casewatch.checks.registry import Answer, Score, check
-from casewatch.redaction import excerpt
+from casewatch.checks.registry import Answer, Score, Unreadable, check
+from casewatch.redaction import excerpt, redact
 from casewatch.systems import CallError
 from casewatch.values import Json, as_text, dotted, is_number, leaves, normal, same
+
+# Models write curly quotes and no-break spaces where people type plain ones.
+_AS_TYPED = str.maketrans("‘’“”\u00a0\u202f\u2011", "''\"\"  -")
 
 
 def anything(value: Json) -> Json:
@@ -35,13 +39,15 @@ def texts(value: Json) -> list[str]:
 
 def bounds(value: Json) -> dict[str, float]:
     if type(value) is int:
-        return {"min": value, "max": value}
+        value = {"min": value, "max": value}
     if not (
         isinstance(value, dict) and value and value.keys() <= {"min", "max"} and all(map(is_number, value.values()))
     ):
         raise ValueError("should be like {min: 5, max: 50}")
     if value.get("min", 0) > value.get("max", float("inf")):
         raise ValueError("has a min above its max")
+    if min(value.values()) < 0 or value == {"min": 0}:
+        raise ValueError("needs a min above 0 or a max, and neither may be negative")
     return value
 
 
@@ -72,14 +78,23 @@ def _matches(expression: str, text: str, only_first: bool) -> list[Any]:
 
 
 def last_match(expression: str, text: str) -> str | None:
-    found = _matches(expression, text, only_first=False)
+    found = [match for match in _matches(expression, text, only_first=False) if match[0]]  # ".*" ends on an empty one
     return found[-1][1 if found[-1].re.groups else 0] if found else None
 
 
 def _fold(text: str, case_sensitive: bool) -> str:
     """As `normal`, but outer spaces stay: " no " is not in "know"."""
     text = normal(f".{text}.")[1:-1]
-    return text if case_sensitive else text.casefold()
+    return text if case_sensitive else text.casefold().translate(_AS_TYPED)
+
+
+def _haystack(answer: Answer, case_sensitive: bool) -> str:
+    """The text and, where it is JSON with escapes, the strings in it: "caf\\u00e9" says café."""
+    parts = [answer.text]
+    if "\\" in parts[0]:
+        with suppress(Unreadable):
+            parts += (leaf for _, leaf in leaves(answer.data) if isinstance(leaf, str))
+    return _fold("\0".join(parts), case_sensitive)
 
 
 def _quoted(items: list[str]) -> str:
@@ -87,7 +102,9 @@ def _quoted(items: list[str]) -> str:
 
 
 def _is(answer: Answer, expected: Json) -> bool:
-    if isinstance(expected, dict | list) or (answer.chosen and not isinstance(answer.value, str)):
+    # Inside JSON, the text "false" is not false. Digits may be either, as postcodes and order numbers are.
+    typed = answer.chosen and (not isinstance(answer.value, str) or expected is None or isinstance(expected, bool))
+    if typed or isinstance(expected, dict | list):
         return same(expected, answer.data)
     return normal(as_text(expected)) == normal(answer.text)
 
@@ -131,14 +148,14 @@ def one_of(answer: Answer, allowed: list[Json]) -> Score:
 
 @check(texts, negation="contains_any")
 def contains(answer: Answer, needles: list[str], *, case_sensitive: bool = False) -> Score:
-    text = _fold(answer.text, case_sensitive)
+    text = _haystack(answer, case_sensitive)
     missing = [needle for needle in needles if _fold(needle, case_sensitive) not in text]
     return Score(1 - len(missing) / len(needles), f"lacks {_quoted(missing)}" if missing else "contains all of it")
 
 
 @check(texts)
 def contains_any(answer: Answer, needles: list[str], *, case_sensitive: bool = False) -> Score:
-    text = _fold(answer.text, case_sensitive)
+    text = _haystack(answer, case_sensitive)
     found = [needle for needle in needles if _fold(needle, case_sensitive) in text]
     return Score(bool(found), f"contains {_quoted(found)}" if found else f"lacks {_quoted(needles)}")
 
@@ -152,8 +169,10 @@ def starts_with(answer: Answer, start: str, *, case_sensitive: bool = False) -> 
 
 @check(one_text)
 def ends_with(answer: Answer, end: str, *, case_sensitive: bool = False) -> Score:
-    found = _fold(answer.text.strip(), case_sensitive).endswith(_fold(end.rstrip(), case_sensitive))
-    return Score(found, f"{'ends' if found else 'does not end'} with {excerpt(end)}")
+    text = answer.text.strip()
+    found = _fold(text, case_sensitive).endswith(_fold(end.rstrip(), case_sensitive))
+    tail = redact(text)[-len(end) - 20 :]
+    return Score(found, f"ends with {excerpt(end)}" if found else f"ends as {excerpt(tail, len(tail))}")
 
 
 @check(pattern)
@@ -162,7 +181,9 @@ def regex(answer: Answer, expression: str) -> Score:
     return Score(found, f"{'matches' if found else 'does not match'} /{expression}/")
 
 
-def _within(count: int, unit: str, limit: dict[str, float]) -> Score:
+def _within(answer: Answer, count: int, unit: str, limit: dict[str, float]) -> Score:
+    if answer.is_blank and 0 not in limit.values():  # "at most 50 words" does not mean that none will do
+        raise Unreadable("is blank")
     if count < limit.get("min", 0):
         return Score(0, f"has {count} {unit}, under {limit['min']}")
     if count > limit.get("max", count):
@@ -172,11 +193,11 @@ def _within(count: int, unit: str, limit: dict[str, float]) -> Score:
 
 @check(bounds)
 def words(answer: Answer, limit: dict[str, float]) -> Score:
-    return _within(len(answer.text.split()), "words", limit)
+    return _within(answer, len(answer.text.split()), "words", limit)
 
 
 @check(bounds)
 def length(answer: Answer, limit: dict[str, float]) -> Score:
-    if isinstance(answer.value, list):
-        return _within(len(answer.value), "items", limit)
-    return _within(len(normal(answer.text)), "characters", limit)
+    if isinstance(answer.value, list | dict):
+        return _within(answer, len(answer.value), "items", limit)
+    return _within(answer, len(normal(answer.text)), "characters", limit)

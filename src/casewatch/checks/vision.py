@@ -5,12 +5,16 @@ from casewatch.redaction import excerpt
 from casewatch.values import Json, is_number, same
 
 
+def _is_coordinate(value: Json) -> bool:
+    return is_number(value) and abs(value) < 1e100  # an area must not overflow
+
+
 def boxes(value: Json) -> list[dict[str, Json]]:
     if not isinstance(value, list):
         raise ValueError(f"should be a list of {{label, box: [x1, y1, x2, y2]}}, but is {excerpt(value)}")
     for item in value:
         match item:
-            case {"label": _, "box": [x1, y1, x2, y2] as box} if all(map(is_number, box)) and x1 < x2 and y1 < y2:
+            case {"label": _, "box": [x1, y1, x2, y2] as box} if all(map(_is_coordinate, box)) and x1 < x2 and y1 < y2:
                 continue
         raise ValueError(f"holds {excerpt(item)}, which is not {{label, box: [x1, y1, x2, y2]}} with x1 < x2, y1 < y2")
     return value
