@@ -14,6 +14,7 @@ import pytest
 
 if TYPE_CHECKING:
     from casewatch.model import Case, Suite
+    from casewatch.project import Project
     from casewatch.results import Result, Run, SuiteResult
 
 
@@ -44,17 +45,14 @@ class Evals:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         from casewatch.errors import UsageError
-        from casewatch.loading.suites import SUITE_FILE, load_suites
-        from casewatch.planning import emptiness
+        from casewatch.loading.suites import SUITE_FILE
         from casewatch.project import find_project
 
         here = session.config.invocation_params.dir
         paths = [Path(os.path.abspath(here / word.partition("::")[0])) for word in session.config.args]
         try:
             self.project = find_project(next((path for path in paths if "evals" in path.parts), here))
-            self.suites = load_suites(self.project)
-            if problems := emptiness(self.suites):
-                raise UsageError(*problems)
+            self.suites = _load(self.project, report=not session.config.option.collectonly)
         except UsageError as error:
             raise pytest.UsageError(_inert(str(error))) from None
         for suite in self.suites:
@@ -64,7 +62,7 @@ class Evals:
         self._wanted = {*self.files, *(folder for path in self.files for folder in path.parents)}
         evals = self.project.root / "evals"
         if not any(path.is_relative_to(evals) or evals.is_relative_to(path) for path in paths):
-            session.config.args.append(str(evals))
+            session.config.args.append(os.path.relpath(evals, here))  # pytest refuses a path with [ in it
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -151,6 +149,23 @@ class EvalTest(pytest.Item):
         # A reason that belongs to no suite in particular fails every gate.
         elif reasons := [r for r in run.reasons if r.status != "PASS" and r.suite in (judged.name, None)]:
             pytest.fail(_inert("\n".join(f"{reason.status}: {reason.message}" for reason in reasons)), pytrace=False)
+
+
+def _load(project: Project, report: bool) -> list[Suite]:
+    from casewatch.errors import UsageError
+    from casewatch.loading.suites import load_suites
+    from casewatch.planning import emptiness
+    from casewatch.reporting.files import write_reports
+    from casewatch.results import failed_run
+
+    try:
+        if problems := emptiness(suites := load_suites(project)):
+            raise UsageError(*problems)
+    except UsageError as error:
+        if report and (latest := project.reports / "latest").is_dir():
+            write_reports(failed_run(error), latest)  # an earlier run's green report must not pass for this one's
+        raise
+    return suites
 
 
 def _test_case(result: Result, judged: SuiteResult | None) -> None:
