@@ -25,14 +25,14 @@ def shape(text):
 
 
 def check_is_only_text(text):
-    document = summary(run_saying(f"a {text} z"))
+    document = summary(run_saying(f"{text} z"))
     assert shape(document) == shape(summary(run_saying("plain")))
     assert not [token.content for token in tokens(document) if token.type == "text" and LIVE.search(token.content)]
     assert not re.search(r"(?m)^\s*::|##\[|[\x00-\x08\x0b-\x1f]|`{80}", document)
     if text.isprintable() and "`" * 33 not in text:
         (fence,) = (token for token in tokens(document) if token.type == "fence")
-        assert inert(f"actual    a {text} z\n") in fence.content
-        assert inert(f"a {text} z") in [token.content for token in tokens(document) if token.type == "code_inline"]
+        assert inert(f"actual    {text} z\n") in fence.content
+        assert inert(f"{text} z") in [token.content for token in tokens(document) if token.type == "code_inline"]
 
 
 def test_each_awkward_text_stays_text():

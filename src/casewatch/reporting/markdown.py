@@ -133,7 +133,8 @@ def _more(count: int, noun: str) -> str:
 
 def _prose(text: str) -> str:
     words = _inert(excerpts.clip(text, 700)).split()
-    return _WORD.sub(lambda w: w[0] if _PLAIN.fullmatch(w[2]) else w[1] + _span(w[2]) + w[3], " ".join(words))
+    line = _WORD.sub(lambda w: w[0] if _PLAIN.fullmatch(w[2]) else w[1] + _span(w[2]) + w[3], " ".join(words))
+    return re.sub(r"^(\d+[.)]|\+)(?!\S)", r"`\1`", line)  # which would start a list
 
 
 def _code(text: str) -> str:

@@ -120,10 +120,7 @@ function usage({ parties, latency: [median, slow] }) {
 function breakdown(suite, named) {
   return [
     h("h2", named ? `Tags, checks and calls of ${suite.name}` : "Tags, checks and calls"),
-    h(
-      "div.breakdown",
-      h("div", suite.tags.length > 0 && tagTable(suite), suite.metrics.length > 0 && metricTable(suite)),
-      h("div", usage(suite)),
-    ),
+    h("div.breakdown", suite.tags.length > 0 && tagTable(suite), suite.metrics.length > 0 && metricTable(suite)),
+    h("div.breakdown", usage(suite)),
   ];
 }

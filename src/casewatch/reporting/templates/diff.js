@@ -1,6 +1,7 @@
 // Differences, by word and by field. They guide the eye; the checks' own reasons decide.
 
-const WORDS = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?:(?!\p{sc=Han})[\p{L}\p{M}\p{N}_])+|\s+|[^]/gu;
+// A word may hold an apostrophe or a decimal point. In scripts without spaces, each character is one.
+const WORDS = /(?:(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}])[\p{L}\p{M}\p{N}_]|['’](?=\p{L})|\.(?=\d))+|\s+|[^]/gu;
 const MOST_PAIRS = 1e6; // past this, the whole middle of each text is marked
 
 /** For each of two lists, which items lie outside their longest common subsequence. */

@@ -103,6 +103,8 @@ function caseList(report, entries) {
   }
 
   addEventListener("hashchange", () => (location.hash ? follow() : show({})));
+  // A link to the view that is already shown changes no address, and must still lead there.
+  addEventListener("click", ({ target }) => target.hash === location.hash && follow());
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
     const step = { j: 1, k: -1 }[event.key];
