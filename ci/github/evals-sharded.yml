@@ -127,7 +127,9 @@ jobs:
           pattern: ${{ env.CASEWATCH_JOB }}-shard-*
           path: ${{ env.CASEWATCH_ROOT }}/reports/shards
       - name: Judge the whole
-        run: bash ci/evals-github.sh judge merge reports/shards/*/results.json
+        run: |
+          shopt -s globstar # an artifact that comes alone gets no folder of its own
+          bash ci/evals-github.sh judge merge reports/shards/**/results.json
         env: # the same as the shards have, since the guard may run cases in their old form
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           CASEWATCH_APPROVED: ${{ steps.approval.outputs.approved }}

@@ -176,9 +176,10 @@ class Forge:
         return {"artifact-id": number}
 
     def _download_artifact(self, given, workspace, _):
-        for artifact in self.state["artifacts"]:
-            if artifact["workflow_run"]["id"] == self.count and Path(artifact["name"]).match(given["pattern"]):
-                shutil.copytree(artifact["folder"], workspace / given["path"] / artifact["name"])
+        ours = [one for one in self.state["artifacts"] if one["workflow_run"]["id"] == self.count]
+        found = [one for one in ours if Path(one["name"]).match(given["pattern"])]
+        for artifact in found:
+            shutil.copytree(artifact["folder"], workspace / given["path"] / (artifact["name"] if found[1:] else ""))
 
     def _stored(self, path):
         if not path.exists():
