@@ -15,10 +15,10 @@ def waiting(reports: Path) -> list[Path]:
 
 
 def set_aside(run: Run, reports: Path) -> None:
-    write_whole(reports / "pending" / f"{run.id}.jsonl", _lines(run))
+    write_whole(reports / "pending" / f"{run.id}.jsonl", lines_of(run))
 
 
-def _lines(run: Run) -> Iterator[bytes]:
+def lines_of(run: Run) -> Iterator[bytes]:
     yield b'{"run":%s}\n' % encode(replace(run, suites=tuple(replace(suite, cases=()) for suite in run.suites)))
     for suite in run.suites:
         name = encode(suite.name)

@@ -1,0 +1,167 @@
+"""What many runs say together: for `history`, `ratchet`, `prune` and `calibrate`."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from casewatch.history.database import iso, literal
+from casewatch.history.store import History
+from casewatch.results import Scope, Status
+
+
+class Listed(Struct, frozen=True):
+    """One suite in one run."""
+
+    run: str
+    started: str
+    suite: str
+    status: Status
+    score: float
+    threshold: float
+    passed: int
+    total: int
+    errors: int
+    scope: Scope
+    complete: bool
+    fresh: bool
+    commit: str | None
+    digest: str
+
+
+class Flaky(Struct, frozen=True):
+    suite: str
+    id: str
+    flips: int  # runs whose trials disagreed, or whose verdict differed from the last with the same case and system
+    runs: int
+
+
+class Slow(Struct, frozen=True):
+    suite: str
+    id: str
+    median_ms: float
+    runs: int
+
+
+class Failing(Struct, frozen=True):
+    suite: str
+    id: str
+    since: str
+    runs: int  # that it has failed since it last passed
+
+
+class Streak(Struct, frozen=True, gc=False):
+    """A case's unbroken passes, in its latest form, up to its latest run."""
+
+    hash: str | None
+    score: float  # in its latest run
+    since: str | None  # None where it did not pass that run
+    days: int  # from the first of these passes to the last
+    runs: int
+    dates: int  # the different days on which it was run
+    failed: bool  # whether the streak began after a failure or an error, rather than with a new or edited case
+
+
+def _listed(history: History, where: str, limit: int) -> list[Listed]:
+    rows = history.rows(f"""
+        SELECT run_id, {iso("s.started")}, suite, s.status, score, threshold, passed, total, errors, scope, complete,
+            s.fresh, commit_sha, digest
+        FROM suites s JOIN runs USING (run_id) WHERE {where} ORDER BY s.started DESC, suite LIMIT {limit}""")
+    return [Listed(*row) for row in rows]
+
+
+def _among(suites: Collection[str] | None) -> str:
+    return "true" if suites is None else f"suite IN ({', '.join(map(literal, suites)) or 'NULL'})"
+
+
+def suite_names(history: History) -> list[str]:
+    return [name for (name,) in history.rows("SELECT DISTINCT suite FROM suites ORDER BY suite")]
+
+
+def latest(history: History, suites: Collection[str] | None, limit: int, complete: bool = False) -> list[Listed]:
+    """Newest first."""
+    return _listed(history, f"{_among(suites)} AND {'complete' if complete else 'true'}", limit)
+
+
+def sound(history: History, suite: str, system: str | None, grader: str | None) -> list[Listed]:
+    """The complete, error-free runs with these fingerprints, newest first."""
+    where = f"""suite = {literal(suite)} AND complete AND errors = 0
+        AND system_fingerprint IS NOT DISTINCT FROM {literal(system)}
+        AND grader_fingerprint IS NOT DISTINCT FROM {literal(grader)}"""
+    return _listed(history, where, 2**31)
+
+
+def days_covered(history: History, suite: str) -> tuple[int, int]:
+    """From a suite's first run to its last, and on how many of those days it ran."""
+    ((days, dates),) = history.rows(f"""SELECT coalesce(max(started::DATE) - min(started::DATE), 0),
+        count(DISTINCT started::DATE) FROM suites WHERE suite = {literal(suite)}""")
+    return days, dates
+
+
+def _standing(suites: Collection[str] | None, runs: int | None = None) -> str:
+    """SQL for `seen`: the results, in each suite's last complete runs, of the gated cases in the very last."""
+    return f"""
+        WITH recent AS (
+            SELECT run_id, suite, started, system_fingerprint, grader_fingerprint,
+                row_number() OVER (PARTITION BY suite ORDER BY started DESC) AS back
+            FROM suites WHERE complete AND {_among(suites)} QUALIFY back <= {runs or 2**31}
+        ), present AS (
+            SELECT suite, case_id, status = 'fail' AS failing FROM results JOIN recent USING (run_id, suite)
+            WHERE back = 1 AND NOT draft
+        ), seen AS (
+            SELECT * FROM results JOIN recent USING (run_id, suite) JOIN present USING (suite, case_id)
+            WHERE status != 'error'
+        )"""
+
+
+def flakiest(history: History, suites: Collection[str] | None, runs: int, limit: int) -> list[Flaky]:
+    """One change of verdict is a break or a mend. It takes two, or trials that disagree, to be flaky."""
+    rows = history.rows(f"""{_standing(suites, runs)}, unsteady AS (
+            SELECT suite, case_id FROM seen GROUP BY ALL HAVING bool_or(flaky) OR min(status) != max(status)
+        )
+        SELECT suite, case_id, count(*) FILTER (flaky OR flipped) AS flips, count(*) AS runs FROM (
+            SELECT suite, case_id, flaky, status != lag(status) OVER (
+                PARTITION BY suite, case_id, hash, system_fingerprint, grader_fingerprint ORDER BY started) AS flipped
+            FROM seen JOIN unsteady USING (suite, case_id)
+        ) GROUP BY suite, case_id HAVING flips > 1 OR bool_or(flaky)
+        ORDER BY flips DESC, runs, suite, case_id LIMIT {limit}""")
+    return [Flaky(*row) for row in rows]
+
+
+def slowest(history: History, suites: Collection[str] | None, runs: int, limit: int) -> list[Slow]:
+    rows = history.rows(f"""{_standing(suites, runs)}
+        SELECT suite, case_id, median(latency_ms) AS usual, count(*) FROM seen WHERE latency_ms IS NOT NULL
+        GROUP BY suite, case_id ORDER BY usual DESC, suite, case_id LIMIT {limit}""")
+    return [Slow(*row) for row in rows]
+
+
+def longest_failing(history: History, suites: Collection[str] | None, limit: int) -> list[Failing]:
+    rows = history.rows(f"""{_standing(suites)}
+        SELECT suite, case_id, {iso("min(started)")}, count(*) FROM (
+            SELECT suite, case_id, started FROM seen WHERE failing QUALIFY started >
+                coalesce(max(started) FILTER (status = 'pass') OVER (PARTITION BY suite, case_id), '-infinity')
+        ) GROUP BY suite, case_id ORDER BY min(started), suite, case_id LIMIT {limit}""")
+    return [Failing(*row) for row in rows]
+
+
+def streaks(history: History, suite: str) -> dict[str, Streak]:
+    """By case id. Every run counts, partial ones too: a failure in any shows that the case can tell something."""
+    rows = history.rows(f"""
+        WITH seen AS (
+            SELECT case_id, hash, score, started, status = 'pass' AND NOT flaky AS passed
+            FROM results JOIN (SELECT run_id, started FROM runs) USING (run_id)
+            WHERE suite = {literal(suite)} AND ran
+        ), now AS (
+            SELECT case_id, arg_max(hash, started) AS form, arg_max(score, started) AS last_score,
+                max(started) FILTER (NOT passed) AS failed FROM seen GROUP BY case_id
+        ), broken AS (
+            SELECT case_id, max(started) FILTER (NOT passed OR hash IS DISTINCT FROM form) AS broke
+            FROM seen JOIN now USING (case_id) GROUP BY case_id
+        ), since AS (
+            SELECT case_id, min(started) AS first, max(started) AS last, count(*) AS runs,
+                count(DISTINCT started::DATE) AS dates
+            FROM seen JOIN broken USING (case_id) WHERE broke IS NULL OR started > broke GROUP BY case_id
+        )
+        SELECT case_id, form, last_score, {iso("first")}, coalesce(last::DATE - first::DATE, 0), coalesce(runs, 0),
+            coalesce(dates, 0), coalesce(failed = broke, false)
+        FROM now JOIN broken USING (case_id) LEFT JOIN since USING (case_id)""")
+    return {case_id: Streak(*rest) for case_id, *rest in rows}
