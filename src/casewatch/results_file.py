@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from casewatch import limits
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import read_text
+from casewatch.gate.evidence import decision
 from casewatch.results import SCHEMA, Run
 from casewatch.values import encode, numeral
 
@@ -20,7 +21,8 @@ class _Version(msgspec.Struct):
 def results_json(run: Run) -> Iterator[bytes]:
     """In pieces, so that long outputs are never all in memory twice."""
     # `suites` and `cases` are the last fields of their structs: each is cut open and filled.
-    yield encode(replace(run, suites=())).removesuffix(b"]}")
+    yield encode(replace(run, suites=())).removesuffix(b'"suites":[]}')
+    yield encode(decision(run))[1:-1] + b',"suites":['
     for number, suite in enumerate(run.suites):
         yield (b",\n" if number else b"\n") + encode(replace(suite, cases=())).removesuffix(b"]}")
         for position, case in enumerate(suite.cases):

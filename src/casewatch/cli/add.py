@@ -1,0 +1,141 @@
+"""`add`."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from casewatch.cli.output import json_option, print_json
+from casewatch.cli.run import show
+from casewatch.curation.examples import exit_code, judge_examples
+from casewatch.curation.new_cases import NewCase, adding, json_or_text, pick_suite
+from casewatch.errors import Problem, UsageError
+from casewatch.formats.files import decode
+from casewatch.formats.json_text import parse_json
+from casewatch.options import Options
+from casewatch.project import Project, find_project
+from casewatch.reporting.console import say
+from casewatch.results import Run, failed_run
+from casewatch.values import Json, encode
+
+
+@click.command("add")
+@click.argument("target", required=False, metavar="[SUITE/NAME]")
+@click.option("--input", "text", metavar="TEXT", help="What the system is asked; - reads it from stdin.")
+@click.option("--input-json", metavar="JSON", help="An input that is a mapping or a conversation; - reads stdin.")
+@click.option("--exact", metavar="TEXT", help="The whole right answer. A JSON object or list is compared by value.")
+@click.option("--contains", multiple=True, metavar="TEXT", help="Text that the answer must have. May be repeated.")
+@click.option("--not-contains", multiple=True, metavar="TEXT", help="Text that it must not have. May be repeated.")
+@click.option("--rubric", multiple=True, metavar="CRITERION", help="What the grader must find true. May be repeated.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="May be repeated; `critical` blocks on its own.")
+@click.option("--source", metavar="TEXT", help="Where the case comes from, such as a ticket.")
+@click.option("--bad", multiple=True, metavar="ANSWER", help="The wrong answer, kept as proof that the checks bite.")
+@click.option("--good", multiple=True, metavar="ANSWER", help="A right answer, kept as proof that they can be met.")
+@click.option("--draft", is_flag=True, help="Put it in drafts/, where it runs but never gates.")
+@json_option
+def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) -> int:
+    """Write one case, run it, and say whether it reproduces the incident. On a terminal, ask for what is missing.
+
+    Exits 0 once the case is written and judged, red or green; 1 if its examples do not hold; 3 for an error.
+
+    \b
+    Examples:
+      casewatch add support/late-refund --input "A refund after 45 days?" --contains "30 days" --bad "Of course!"
+      casewatch add support/long-mail --input - --rubric "Offers a next step" < mail.txt
+      casewatch add
+    """
+    project = find_project()
+    if target is None or (given["text"] is None and given["input_json"] is None):
+        if as_json or not sys.stdin.isatty() or "-" in (given["text"], given["input_json"]):
+            raise UsageError("give SUITE/NAME and --input, or run `casewatch add` on a terminal to be asked")
+        from casewatch.cli.add_questions import ask
+
+        target, given = ask(project, _place(project, target) if target else None, given)
+    suite, name = _place(project, target)
+    folder, _, rest = name.partition("/")
+    in_drafts = bool(rest) and folder.lower() == "drafts"
+    new = NewCase(rest if in_drafts else name, _fields(**given), draft or in_drafts)
+    change, file = adding(suite, [new]), new.file(suite)
+    try:
+        loaded = change.tried(project)
+    except UsageError as error:
+        if any(problem.file == file and "checks nothing" in problem.message for problem in error.problems):
+            raise UsageError("say what a right answer is: --exact, --contains, --not-contains or --rubric") from None
+        raise
+    change.write(project)
+    if not as_json:
+        say(f"Wrote {file}\n")
+    case = next(case for case in loaded.cases if case.file == file)
+    run = _run(project, file)
+    result = run.suites[0].cases[0]
+    examples = [] if run.signal else judge_examples(project, loaded, [case])
+    reproduced = {"fail": True, "pass": False}.get(result.status)
+    if as_json:
+        facts = {"suite": suite, "id": case.id, "file": file, "draft": case.draft, "status": result.status}
+        print_json(facts | {"reproduced": reproduced, "examples": examples, "case": result})
+    else:
+        show(run, project.reports / "latest", as_json=False, verbose=False)
+        say()
+        for example in examples:
+            if not example.holds:
+                say(f"{file}: {example.fault}", "red")
+        say(_meaning(reproduced, shlex.quote(f"{suite}/{case.id}")), bold=True)
+    return run.exit_code if run.signal or reproduced is None else exit_code(examples)
+
+
+def _place(project: Project, target: str) -> tuple[str, str]:
+    """The suite, and the name within it."""
+    suite, slash, name = target.removeprefix("evals/").removesuffix(".yaml").removesuffix(".yml").partition("/")
+    if not slash:
+        raise UsageError("name the suite and the case, such as support/late-refund")
+    return pick_suite(project, suite), name
+
+
+def _fields(text: str | None, input_json: str | None, exact: str | None, **given: Any) -> dict[str, Json]:
+    if text is not None and input_json is not None:
+        raise UsageError("give either --input or --input-json")
+    try:
+        encode([text, input_json, exact, given])
+    except UnicodeEncodeError:
+        raise UsageError("an argument is not UTF-8 text") from None
+    value: Json = input_json if text is None else text
+    if value == "-":
+        value = decode(sys.stdin.buffer.read(), "stdin").replace("\r\n", "\n").removesuffix("\n")
+        if not value.strip():
+            raise UsageError("nothing came on stdin, so there is no input")
+    if text is None:
+        try:
+            value = parse_json(value)
+        except ValueError as error:
+            raise UsageError(f"--input-json is not valid JSON: {error}") from None
+    return {
+        "input": value,
+        "tags": list(given["tags"]),
+        "source": given["source"],
+        "exact": None if exact is None else json_or_text(exact),
+        "assert": [{check: needle} for check in ("contains", "not_contains") for needle in given[check]],
+        "rubric": list(given["rubric"]),
+        "examples": {"good": list(given["good"]), "bad": list(given["bad"])},
+    }
+
+
+def _run(project: Project, file: str) -> Run:
+    from casewatch import pipeline
+
+    try:
+        return pipeline.run(project, Options(targets=(str(project.root / file),)))
+    except (UsageError, OSError) as error:
+        causes = (Problem(reason.message) for reason in failed_run(error).reasons)
+        raise UsageError(*causes, Problem("is written, but could not be run", file)) from None
+
+
+def _meaning(reproduced: bool | None, target: str) -> str:
+    if reproduced is None:
+        return f"The case is written, but could not be judged. Once that is mended: casewatch run {target}"
+    if reproduced:
+        return f"The case reproduces the incident. After the fix: casewatch run {target}"
+    return (
+        "The case passes, so it does not reproduce the incident: that is mended, the checks are too loose,\n"
+        f"or it happens only at times (try: casewatch run {target} --repeat 10)."
+    )

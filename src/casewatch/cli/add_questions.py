@@ -1,0 +1,90 @@
+"""What `add` asks on a terminal. Whatever could refuse an answer is checked as it is given, so that none is lost."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prompt_toolkit import prompt
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from casewatch.curation.new_cases import NewCase, adding, load_suite, pick_suite, slug
+from casewatch.errors import UsageError
+from casewatch.loading.selection import suites_on_disk
+from casewatch.model import Suite
+from casewatch.project import Project
+from casewatch.reporting.console import say
+
+_KEYS = KeyBindings()
+
+
+@_KEYS.add("enter")
+def _enter(event: KeyPressEvent) -> None:
+    """Where a terminal does not mark a paste, its line ends are known by the text that waits behind them."""
+    if any(key.data.isprintable() and key.data for key in event.key_processor.input_queue):
+        event.current_buffer.insert_text("\n")
+    else:
+        event.current_buffer.validate_and_handle()
+
+
+def ask(project: Project, place: tuple[str, str] | None, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The target and the options of `add`, completed."""
+    names, given = suites_on_disk(project), dict(given)
+    if place or len(names) < 2:
+        suite = load_suite(project, pick_suite(project, place[0] if place else None))
+    else:
+        suite = load_suite(project, _until_sound(f"Suite ({', '.join(names)})", lambda name: pick_suite(project, name)))
+    say(f"A new case for {suite.name}. A paste may have many lines, and Enter skips a question.")
+    while given["text"] is None and given["input_json"] is None:
+        given["text"] = _answer("What was the system asked?") or None
+    given["bad"] = given["bad"] or list(filter(None, [_answer("What wrong answer did it give?")]))
+    _ask_for_checks(suite, given)
+    given["tags"] = given["tags"] or [_until_sound("Tags, with commas", lambda tags: _try(project, suite, tags=tags))]
+    given["tags"] = [tag.strip() for tags in given["tags"] for tag in tags.split(",") if tag.strip()]
+    given["source"] = given["source"] or _answer("Ticket or source") or None
+    usual = slug(given["text"] or "") or "case"
+    name = _until_sound(f"Name [{usual}]", lambda name: _try(project, suite, name or usual), place and place[1])
+    return f"{suite.name}/{name or usual}", given
+
+
+def _ask_for_checks(suite: Suite, given: dict[str, Any]) -> None:
+    while not any(given[key] for key in ("exact", "contains", "not_contains", "rubric")):
+        given["contains"] = _list("Text that a right answer must contain")
+        given["not_contains"] = _list("Text that it must not contain")
+        if suite.settings.grader:
+            given["rubric"] = _list("What the grader must find true of it")
+        if not (given["contains"] or given["rubric"]):
+            given["exact"] = _answer("The whole right answer, if there is just one") or None
+        if suite.settings.assert_ or suite.settings.rubric:
+            return
+
+
+def _try(project: Project, suite: Suite, name: str = "", tags: str = "") -> None:
+    """Raises UsageError where a case of this name, or with these tags, could not be added."""
+    case = NewCase(name or "casewatch-trial", {"input": "", "tags": tags, "exact": "", "expected": "0"}, draft=not name)
+    try:
+        adding(suite.name, [case]).tried(project)
+    except UsageError as error:
+        if faults := [p.message for p in error.problems if not p.file or name or "tag" in p.message]:
+            raise UsageError(faults[0]) from None
+
+
+def _until_sound(question: str, check: Callable[[str], object], first: str | None = None) -> str:
+    while True:
+        answer, first = first or _answer(question).strip(), None
+        try:
+            check(answer)
+            return answer
+        except UsageError as error:
+            say(str(error), "red")
+
+
+def _list(question: str) -> list[str]:
+    items: list[str] = []
+    while answer := _answer("  another" if items else question):
+        items += filter(None, map(str.strip, answer.splitlines()))
+    return items
+
+
+def _answer(question: str) -> str:
+    """A typed line, or a whole paste. The terminal's own line editing would cut a long line, and split a paste."""
+    label = question + (" " if question.endswith("?") else ": ")
+    return prompt([("bold", label)], key_bindings=_KEYS, multiline=True, prompt_continuation="  ").strip()
