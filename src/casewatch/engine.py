@@ -83,6 +83,7 @@ async def _play_tools(case: Case, number: int, reply: Reply, callers: Callers) -
         calls = {call.id or f"call_{step}_{index}": call for index, call in enumerate(reply.tool_calls)}
         made = [
             {"id": id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.args)}}
+            | ({"extra_content": call.extra_content} if call.extra_content else {})
             for id, call in calls.items()
         ]
         messages = [*messages, {"role": "assistant", "content": reply.output or None, "tool_calls": made}]
@@ -198,6 +199,6 @@ def _expected(case: Case) -> Json:
     lines = []
     for check in case.checks:
         words = f"{check.name} at {check.at}" if check.at else check.name
-        shown = check.value[0] if isinstance(check.value, list) and len(check.value) == 1 else check.value
+        shown = check.value[0] if check.kind.startswith("contains") and len(check.value) == 1 else check.value
         lines.append(f"{words}: {as_text(shown)}" if KINDS[check.kind].read else words)
     return "\n".join([*lines, *case.rubric])

@@ -8,6 +8,7 @@ from casewatch.formats.json_text import parse_json
 from casewatch.values import Json, map_leaves
 
 _FENCED = re.compile(r"```(?:[A-Za-z0-9]*[ \t]*\r?\n|(?i:json))?(.*)```", re.DOTALL)
+_IN_EACH = re.compile(r"([^?|(]*\[\*?\])\.[^\[\]|]+")  # such as items[*].name
 _NULL = object()
 
 
@@ -40,4 +41,6 @@ def select(value: Json, path: str) -> Json:
             raise LookupError(path)
     except (ValueError, TypeError):  # a function of the path met a value of the wrong type
         raise LookupError(path) from None
+    if found == [] and (each := _IN_EACH.fullmatch(path)) and select(value, each[1]):
+        raise LookupError(path)  # no item has that key, though JMESPath gives an empty list for it
     return found

@@ -89,6 +89,7 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     name: str
     args: Json = None
     id: str | None = None
+    extra_content: Json = None  # Gemini's thought signature, which it wants back
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

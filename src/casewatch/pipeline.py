@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from casewatch.calibration_record import calibration_line
 from casewatch.calls.cache import Cache
 from casewatch.calls.caller import Session
 from casewatch.calls.callers import Callers
@@ -95,9 +96,11 @@ async def _judged(
             parties, past, digest = callers.parties(), keeper.past(job.suite.name), callers.digest()
             if shards:
                 results, parties = gathered(shards, job.suite, digest, parties)
-            held = [_approved(reason, options) for reason in held]
             suite, found = conclude(job.suite, results, parties, plan.scope, job.baseline, past.previous, held)
-            suites.append(replace(suite, digest=digest, trend=past.trend, last_fresh=past.last_fresh))
+            found = [_approved(reason, options) for reason in found]
+            suite = replace(suite, status=worst(reason.status for reason in found))
+            suite = replace(suite, digest=digest, trend=past.trend, last_fresh=past.last_fresh)
+            suites.append(replace(suite, calibration=calibration_line(project.root, job.suite, suite.grader)))
             reasons += found
     if options.record:
         whole = plan.scope == "full" and not options.targets and not any(suite.errors for suite in suites)
@@ -133,7 +136,8 @@ async def _guarded(job: Job, plan: Plan, project: Project, callers: Callers) -> 
 
 
 def _approved(reason: Reason, options: Options) -> Reason:
-    return replace(reason, status="PASS", message=f"approved: {reason.message}") if options.approved else reason
+    lifted = options.approved and reason.status == "REQUIRES_APPROVAL"
+    return replace(reason, status="PASS", message=f"approved: {reason.message}") if lifted else reason
 
 
 def _notes(callers: Callers) -> list[str]:

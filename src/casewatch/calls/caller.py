@@ -8,26 +8,29 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
 from casewatch.calls.cache import Cache
 from casewatch.calls.cost import Budget, list_price, own_price
-from casewatch.calls.fingerprint import fingerprint
+from casewatch.calls.fingerprint import differences, fingerprint
 from casewatch.calls.pacing import Pace
+from casewatch.errors import UsageError
 from casewatch.model import Reply, Request
 from casewatch.project import Project
 from casewatch.redaction import redact
 from casewatch.results import Party
 from casewatch.settings import SuiteFile, System
-from casewatch.systems import CallError, Connection, connect
+from casewatch.systems import CallError, Connection, call_once, connect
 from casewatch.systems.replay import Recorded, recorded
 from casewatch.systems.replies import unwrap
 from casewatch.values import digest, encode
-from casewatch.variables import Unset
 from casewatch.words import some
+
+if TYPE_CHECKING:
+    from casewatch.calls.cluster import Cluster
 
 Accept: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
 
@@ -74,6 +77,17 @@ class Caller:
         self._oldest: float | None = None
         self._models: Counter[str | None] = Counter()
         self._noted_parts = False
+        self._cluster: Cluster | None = None
+
+    def move_to_cluster(self, address: str) -> None:
+        from casewatch.calls.cluster import Cluster
+
+        if not self.parts:
+            raise UsageError(f"--dask must be able to tell that its workers run the same system; {self.how_to_cache}")
+        self._cluster = Cluster(address, self.settings, self.parts, self._suite.timeout)
+
+    async def close(self) -> None:
+        await (self._cluster or self.connection).close()
 
     async def __call__(self, request: Request, accept: Accept | None = None) -> Reply:
         if self.settings.replay:
@@ -134,7 +148,7 @@ class Caller:
         assert self.parts
         data = self._session.cache.get(f"parts {self._label}")
         old = msgspec.json.decode(data, type=dict[str, str]) if data else self.parts
-        changed = sorted(name for name in old | self.parts if old.get(name) != self.parts.get(name))
+        changed = differences(old, self.parts)
         return f"{some(changed)} changed" if changed else "this request is new"
 
     def _reused(self, stored: Reply, accept: Accept | None) -> Reply:
@@ -167,7 +181,7 @@ class Caller:
                 whole = await self._with_retries(request, key)
                 self._account(self._priced(whole))
         except CallError as error:
-            if error.fault == "fatal":
+            if error.fault in ("fatal", "unready"):
                 self._given_up = self._given_up or str(error)
                 raise NotCalled(self._given_up) from None
             raise
@@ -195,7 +209,7 @@ class Caller:
                 # A 429 from a server that is answering others is a queue, not a failure.
                 failures += error.fault != "throttled" or self._pace.last_answer < checked
                 checked = time.monotonic()
-                if error.fault in ("answer", "fatal"):
+                if error.fault in ("answer", "fatal", "unready"):
                     raise
                 if error.fault == "timeout" or failures > self._suite.retries:
                     raise self._after_silence(error, began) from None
@@ -212,38 +226,32 @@ class Caller:
         return error
 
     async def _attempt(self, request: Request, key: str | None, first: bool) -> Reply:
-        if self._given_up:
-            raise CallError(self._given_up, "fatal")
+        self._refuse_if_given_up()
         async with self._pace:
-            if self._given_up:
-                raise CallError(self._given_up, "fatal")
+            self._refuse_if_given_up()
+            sent = True
             try:
-                send = await self.connection.ready()
-            except Unset as unset:
-                raise CallError(str(unset), "fatal") from None
-            self._calls += first
-            started = time.perf_counter()
-            try:
-                async with asyncio.timeout(self._suite.timeout):
-                    reply = await send(request)
-            except TimeoutError:
-                self._forget(key)
-                raise CallError(f"no reply within the `timeout` of {self._suite.timeout:g} s", "timeout") from None
-            except CallError:
-                self._forget(key)
+                if self._cluster:
+                    reply = await self._cluster.call(request)
+                else:
+                    reply = await call_once(self.connection, request, self._suite.timeout)
+            except CallError as error:
+                sent = error.fault != "unready"
                 raise
-            latency = reply.latency_ms or round((time.perf_counter() - started) * 1000, 1)
+            finally:
+                self._calls += first and sent
+                if key and sent and self._session.fresh:
+                    # Whatever a fresh call brought, the old reply must not turn the next plain run green.
+                    self._session.cache.drop(key)
             self._pace.answered()
         self._silent = 0
-        self._forget(key)
         model = self.settings.openai
         cost = list_price(reply, model.model, self.connection.endpoint) if model else None
-        return replace(reply, latency_ms=latency, at=round(time.time(), 3), cost=cost)
+        return replace(reply, at=round(time.time(), 3), cost=cost)
 
-    def _forget(self, key: str | None) -> None:
-        """Whatever a fresh call brought, the old reply must not turn the next plain run green."""
-        if key and self._session.fresh:
-            self._session.cache.drop(key)
+    def _refuse_if_given_up(self) -> None:
+        if self._given_up:
+            raise CallError(self._given_up, "fatal")
 
     def _account(self, reply: Reply) -> None:
         self._input_tokens += reply.input_tokens or 0

@@ -20,6 +20,8 @@ class Callers:
         self.suite, self._session = suite, session
         settings = suite.settings
         self.system = Caller(settings.system, settings, session, f"{suite.name} system")
+        if session.dask and not settings.system.replay:
+            self.system.move_to_cluster(session.dask)
         self.grader = Caller(settings.grader, settings, session, f"{suite.name} grader") if settings.grader else None
         self.prompts = dict(suite.prompts)
         self._others: dict[bytes, Caller] = {}
@@ -52,7 +54,7 @@ class Callers:
 
     async def close(self) -> None:
         callers = filter(None, (self.system, self.grader, *self._others.values()))
-        await asyncio.gather(*(caller.connection.close() for caller in callers))
+        await asyncio.gather(*(caller.close() for caller in callers))
 
 
 def together(one: Party, other: Party) -> Party:

@@ -45,6 +45,10 @@ def fingerprint(settings: System, connection: Connection, project: Project) -> d
     return parts | {f"${name}": digest(os.fsencode(project.env[name])) for name in names if name in project.env}
 
 
+def differences(one: dict[str, str], other: dict[str, str]) -> list[str]:
+    return sorted(name for name in one | other if one.get(name) != other.get(name))
+
+
 def _mentioned(source: bytes, names: set[str]) -> set[str]:
     if b"openai" in source:  # which reads this one without being told
         source += b" OPENAI_BASE_URL"

@@ -1,6 +1,5 @@
 """Applying a check to a reply: `at`, `extract`, `min` and `not_`, once for every kind."""
 
-import re
 from collections.abc import Awaitable
 from typing import cast
 
@@ -13,9 +12,6 @@ from casewatch.model import Case, Check, Reply
 from casewatch.redaction import excerpt
 from casewatch.results import CheckResult
 from casewatch.rules import EPSILON
-from casewatch.values import Json
-
-_IN_EACH = re.compile(r"([^?|(]*\[\*?\])\.[^\[\]|]+")  # such as items[*].name
 
 
 async def apply(check: Check, case: Case, reply: Reply, callers: Callers) -> CheckResult:
@@ -48,7 +44,7 @@ def _answer(check: Check, case: Case, reply: Reply) -> Answer:
     answer = Answer(case, reply, reply.output)
     if check.at:
         try:
-            answer = Answer(case, reply, _at(answer.data, check.at), chosen=True)
+            answer = Answer(case, reply, select(answer.data, check.at), chosen=True)
         except LookupError:
             raise Unreadable("is not in the output") from None
     if check.extract:
@@ -56,11 +52,3 @@ def _answer(check: Check, case: Case, reply: Reply) -> Answer:
             raise Unreadable(f"nothing to extract: {excerpt(check.extract)} does not match")
         answer = Answer(case, reply, found)
     return answer
-
-
-def _at(data: Json, path: str) -> Json:
-    """A key that no item has is missing too, though JMESPath gives an empty list for it."""
-    found = select(data, path)
-    if found == [] and (each := _IN_EACH.fullmatch(path)) and select(data, each[1]):
-        raise LookupError(path)
-    return found

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
-from xml.etree import ElementTree
 
 from casewatch.redaction import redact
 
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Built as text: ElementTree takes twice as long, and lets through characters that XML cannot hold.
+_SPECIAL = re.compile(r'[&<>"\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]')
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
@@ -27,40 +28,44 @@ class JunitSuite(NamedTuple):
 
 
 def junit_xml(suites: Sequence[JunitSuite], name: str = "casewatch") -> bytes:
-    everything = [case for suite in suites for case in suite.cases]
-    root = ElementTree.Element("testsuites", _totals(name, everything))
-    seen: Counter[tuple[str, str]] = Counter()
+    everything = (case for suite in suites for case in suite.cases)
+    lines = ['<?xml version="1.0" encoding="utf-8"?>', f"<testsuites {_totals(name, everything)}>"]
+    seen: dict[tuple[str, str], int] = {}
     for suite in suites:
-        parent = ElementTree.SubElement(root, "testsuite", _totals(suite.name, suite.cases))
+        lines.append(f"  <testsuite {_totals(suite.name, suite.cases)}>")
+        classname = _attribute(suite.name)
         for case in suite.cases:
             # GitLab drops a test whose name it has seen, even if that one failed.
-            seen[suite.name, case.name] += 1
-            nth = seen[suite.name, case.name]
-            _add(parent, suite.name, case._replace(name=f"{case.name} ({nth})") if nth > 1 else case)
-    ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
-    return document + b"\n"
+            nth = seen[suite.name, case.name] = seen.get((suite.name, case.name), 0) + 1
+            lines.append(_testcase(classname, case._replace(name=f"{case.name} ({nth})") if nth > 1 else case))
+        lines.append("  </testsuite>")
+    return "\n".join([*lines, "</testsuites>\n"]).encode()
 
 
-def _add(parent: ElementTree.Element, suite: str, case: JunitCase) -> None:
-    element = ElementTree.SubElement(parent, "testcase", classname=_text(suite), name=_text(case.name))
-    if case.seconds is not None:
-        element.set("time", f"{case.seconds:.3f}")
-    if case.file:
-        element.set("file", _text(case.file))
+def _testcase(classname: str, case: JunitCase) -> str:
+    time = "" if case.seconds is None else f' time="{case.seconds:.3f}"'
+    file = f' file="{_attribute(case.file)}"' if case.file else ""
+    start = f'    <testcase classname="{classname}" name="{_attribute(case.name)}"{time}{file}'
     if case.outcome:
         # Some services show only the body, and some only the attribute.
-        outcome = ElementTree.SubElement(element, case.outcome, message=_text(case.message))
-        outcome.text = _text(case.details or case.message)
-    elif case.details:
-        ElementTree.SubElement(element, "system-out").text = _text(case.details)
+        body = _text(case.details or case.message)
+        return f'{start}><{case.outcome} message="{_attribute(case.message)}">{body}</{case.outcome}></testcase>'
+    return f"{start}><system-out>{_text(case.details)}</system-out></testcase>" if case.details else f"{start} />"
 
 
-def _totals(name: str, cases: Iterable[JunitCase]) -> dict[str, str]:
+def _totals(name: str, cases: Iterable[JunitCase]) -> str:
     outcomes: Counter[str] = Counter(case.outcome or "pass" for case in cases)
-    counts = {attribute: str(outcomes[outcome]) for outcome, attribute in _COUNTS.items()}
-    return {"name": _text(name), "tests": str(outcomes.total()), **counts}
+    counts = " ".join(f'{attribute}="{outcomes[outcome]}"' for outcome, attribute in _COUNTS.items())
+    return f'name="{_attribute(name)}" tests="{outcomes.total()}" {counts}'
+
+
+def _attribute(text: str) -> str:
+    return _text(text).replace("\n", "&#10;").replace("\t", "&#9;")
 
 
 def _text(text: str) -> str:
-    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], redact(text))
+    return _SPECIAL.sub(_escaped, redact(text))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return _ENTITIES.get(found[0]) or ascii(found[0])[1:-1]

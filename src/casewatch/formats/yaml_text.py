@@ -24,6 +24,7 @@ _HINTS = {
     "cannot start any token": f"indent with spaces, not tabs; if the text starts with @, ` or %, {_QUOTE}",
     "tab character": "indent with spaces, not tabs",
     "unknown escape": "inside double quotes a backslash escapes; use single quotes",
+    "maximum nesting": f"the file is nested deeper than the limit of {limits.NESTING} levels",
     "did not find expected": f"check the indentation and the brackets; if this is text, {_QUOTE}",
 }
 

@@ -1,6 +1,7 @@
 """Which suites and cases a command line means."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,16 +65,19 @@ def choose(suites: Sequence[Suite], targets: Targets, tags: Sequence[str] = ()) 
 
 
 def _targeted(suite: Suite, parts: list[str]) -> list[Case]:
-    ids: set[str] = set()
-    for part in filter(None, parts):
-        path, case_id = f"{suite.folder}/{part}", normal(part)
-        found = {case.id for case in suite.cases if case.id == case_id or f"{case.file}/".startswith(f"{path}/")}
-        if not found:
-            raise UsageError(
-                f'the suite {suite.name} has no case at "{part}"{suggest(part, (c.id for c in suite.cases))}'
-            )
-        ids |= found
-    return [case for case in suite.cases if "" in parts or case.id in ids]
+    if not any(parts):
+        return list(suite.cases)
+    named: defaultdict[str, set[str]] = defaultdict(set)  # a case answers to its id, its file and its folders
+    for case in suite.cases:
+        steps = normal(case.file).split("/")[2:]
+        for name in (case.id, *("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))):
+            named[name].add(case.id)
+    for part in parts:
+        if part and normal(part) not in named:
+            raise UsageError(f'the suite {suite.name} has no case at "{part}"{suggest(part, named)}')
+    ids = {case_id for part in parts for case_id in named[normal(part)]}
+    whole = "" in parts
+    return [case for case in suite.cases if whole or case.id in ids]
 
 
 def in_shard(suite: str, case_id: str, shard: tuple[int, int]) -> bool:

@@ -21,7 +21,8 @@ def annotations(run: Run, root: Path, workspace: str | None) -> Iterator[str]:
     for suite in run.suites:
         for group, case in phrases.in_order(suite):
             if case.status != "pass" and case.ran and not case.draft:
-                severity = "warning" if suite.status == "PASS" or group == "known failure" else "error"
+                accepted = group == "known failure" and suite.comparison and suite.comparison.binding
+                severity = "warning" if suite.status == "PASS" or accepted else "error"
                 found[severity].append((case.file, case.line, f"{group}: {case.id}", "\n".join(phrases.why(case))))
     for reason in run.reasons:
         if not reason.file and reason.status != "PASS":

@@ -29,8 +29,7 @@ def headline(run: Run) -> str:
 
 
 def next_step(run: Run) -> str | None:
-    """How to get past the guard. `--approved` does not answer a contract that asks for approval."""
-    if run.status == "REQUIRES_APPROVAL" and any(r.code == "gate_weakened" and r.status != "PASS" for r in run.reasons):
+    if run.status == "REQUIRES_APPROVAL":
         return (
             "If this is meant, a maintainer approves it: with the approval label in CI, or by running with --approved."
         )

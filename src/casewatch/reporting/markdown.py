@@ -52,7 +52,7 @@ def _blocks(run: Run) -> Iterator[str]:
     yield _table(("Suite", "Status", "Score"), rows, "suite")
     for suite in suites:
         if suite.comparison:
-            first, *others = map(_prose, phrases.comparison_lines(suite.comparison))
+            first, *others = map(_prose, phrases.comparison_lines(run, suite.comparison))
             yield "\n- ".join([_of(run, suite.name) + first, *others])
     yield from _failures(run, suites)
     for suite in suites:

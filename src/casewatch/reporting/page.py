@@ -89,7 +89,7 @@ def _notes(run: Run) -> list[str]:
 
 def _card(run: Run, suite: SuiteResult) -> tuple[Json, ...]:
     score = percent(suite.score) if suite.total else ""
-    compared = phrases.comparison_lines(suite.comparison) if suite.comparison else []
+    compared = phrases.comparison_lines(run, suite.comparison) if suite.comparison else []
     drifted = tuple(words[1:] for words in phrases.CAUSES.values())
     lines = [(line, "lead" if line[1:].startswith(drifted) else "") for line in compared]
     lines += ((fact, "warning" if warns else "quiet") for fact, warns in excerpts.suite_facts(run, suite))

@@ -69,7 +69,7 @@ def check_metrics(suite: SuiteResult) -> dict[str, float]:
     return {name: value for name, value in suite.metrics.items() if name not in others and not name.startswith("tag.")}
 
 
-def comparison_lines(comparison: Comparison) -> list[str]:
+def comparison_lines(run: Run, comparison: Comparison) -> list[str]:
     changes = {
         "newly failing": comparison.newly_failing,
         "fixed": comparison.fixed,
@@ -79,7 +79,8 @@ def comparison_lines(comparison: Comparison) -> list[str]:
     }
     counts = ", ".join(f"{len(ids):,} {name}" for name, ids in changes.items() if ids) or "no verdict changed"
     chance = f" (paired p = {comparison.p_value:.2g})" if comparison.newly_failing or comparison.fixed else ""
-    lines = [f"Against {comparison.baseline} ({percent(comparison.score)}): {counts}{chance}"]
+    score = "" if run.scope in ("filtered", "shard") else f" ({percent(comparison.score)})"  # it is of all the cases
+    lines = [f"Against {comparison.baseline}{score}: {counts}{chance}"]
     lines += (f"{name.capitalize()}: {some(ids)}" for name, ids in changes.items() if ids and name != "new")
     for cause, words in CAUSES.items():
         if ids := getattr(comparison.drift, cause):

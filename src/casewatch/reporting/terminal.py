@@ -14,6 +14,7 @@ import click
 
 from casewatch.reporting import phrases
 from casewatch.reporting.console import inert, say
+from casewatch.reporting.excerpts import next_step
 from casewatch.results import Result, Run, Status, SuiteResult
 from casewatch.values import Json, as_text
 from casewatch.words import percent, plural
@@ -23,7 +24,9 @@ _IN_FULL = 5  # failures shown with input, expected and actual
 _NAMED = 10  # further ones, shown on a line each
 _TAGS = 24
 # The means of these checks add little to the score, so they are left to the page.
-_YES_OR_NO = re.compile(r"not_.*|exact|equals|one_of|contains(_any)?|\w+_with|regex|words|length|number|json|rubric")
+_YES_OR_NO = re.compile(
+    r"not_.*|exact|equals|one_of|contains(_any)?|\w+_with|regex|words|length|number|json(_schema)?|rubric"
+)
 _LOG_EVERY = 10  # seconds between progress lines where there is no terminal
 
 
@@ -70,6 +73,8 @@ def show_run(run: Run, report: str | None, verbose: bool = False) -> None:
             textwrap.indent(place + reason.message, "  "),
             COLOURS[reason.status if reason.status != "PASS" else "REQUIRES_APPROVAL"],
         )
+    if advice := next_step(run):
+        say(advice)
 
 
 def _one_line(value: Json, room: int | None) -> str:
@@ -134,7 +139,7 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     ]
     yield from _packed("metrics:", cells, width)
     if suite.comparison:
-        yield from phrases.comparison_lines(suite.comparison)
+        yield from phrases.comparison_lines(run, suite.comparison)
     for role, party in (("system", suite.system), ("grader", suite.grader)):
         if party and (role == "system" or party.calls or party.cached or party.recorded):
             yield phrases.party_line(role, party, run)

@@ -1,13 +1,18 @@
 """The kinds of system. A grader, a user's check and an embedding model are systems too."""
 
+import asyncio
 import importlib
+import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, Protocol, TypeAlias
+
+from msgspec.structs import replace
 
 from casewatch.model import Reply, Request
 from casewatch.project import Project
 from casewatch.settings import System
 from casewatch.values import Json
+from casewatch.variables import Unset
 
 Send: TypeAlias = Callable[[Request], Awaitable[Reply]]
 Fault: TypeAlias = Literal[
@@ -17,6 +22,7 @@ Fault: TypeAlias = Literal[
     "unreachable",  # worth another try, though nothing may be there
     "timeout",
     "fatal",  # no call can work: a bad key, a spent quota, an unknown model
+    "unready",  # no call can work, and none was sent: a missing key, a function that cannot be imported
 ]
 
 
@@ -47,3 +53,20 @@ class Connection(Protocol):
 def connect(settings: System, project: Project) -> Connection:
     connection: Connection = importlib.import_module(f"{__name__}.{settings.kind}").Connection(settings, project)
     return connection
+
+
+async def call_once(connection: Connection, request: Request, timeout: float) -> Reply:
+    """One try, within the timeout, with its latency."""
+    try:
+        send = await connection.ready()
+    except Unset as unset:
+        raise CallError(str(unset), "unready") from None
+    except CallError as error:
+        raise CallError(str(error), "unready") from None
+    started = time.perf_counter()
+    try:
+        async with asyncio.timeout(timeout):
+            reply = await send(request)
+    except TimeoutError:
+        raise CallError(f"no reply within the `timeout` of {timeout:g} s", "timeout") from None
+    return reply if reply.latency_ms else replace(reply, latency_ms=round((time.perf_counter() - started) * 1000, 1))

@@ -1,5 +1,7 @@
 """The answer within what a system sent back: the `output` path, and tool calls, context and usage beside it."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from casewatch.formats.json_text import parse_json
@@ -8,7 +10,7 @@ from casewatch.model import Reply, ToolCall
 from casewatch.redaction import excerpt
 from casewatch.settings import System
 from casewatch.systems import CallError
-from casewatch.values import Json, as_text, is_number
+from casewatch.values import Json, as_text, dotted, is_number, leaves
 
 _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "reasoning"})
 
@@ -29,8 +31,11 @@ def unwrap(reply: Reply, settings: System) -> Reply:
         return reply
     if not path and not (data.keys() <= _ENVELOPE and ("output" in data or "tool_calls" in data)):
         return reply
-    if isinstance(data, dict) and not from_model:
-        reply = _with_extras(reply, data)
+    if not from_model:
+        reply = _with_extras(reply, _beside(data, path) | (data if isinstance(data, dict) else {}))
+    if not from_model and not reply.tool_calls and (lost := _calls_elsewhere(data, path)):
+        # Unseen, they would pass `not_tool_called`.
+        raise CallError(f'tool calls at "{lost}" cannot be read; put them at the top level, or beside the answer')
     try:
         answer = select(data, path) if path else data.get("output")
     except LookupError:
@@ -38,6 +43,21 @@ def unwrap(reply: Reply, settings: System) -> Reply:
     if answer is None and not reply.tool_calls:
         raise CallError(f'the reply has nothing at "{path or "output"}": {excerpt(reply.output, 300)}')
     return replace(reply, output="" if answer is None else as_text(answer))
+
+
+def _beside(data: Json, path: str | None) -> dict[str, Json]:
+    """The mapping that holds the answer."""
+    with suppress(LookupError, ValueError):
+        if path and "." in path and isinstance(holder := select(data, path.rpartition(".")[0]), dict):
+            return holder
+    return {}
+
+
+def _calls_elsewhere(data: Json, path: str | None) -> str | None:
+    if not path:
+        return None
+    places = (keys[: keys.index("tool_calls") + 1] for keys, leaf in leaves(data) if leaf and "tool_calls" in keys)
+    return next((dotted(place) for place in places), None)
 
 
 def _with_extras(reply: Reply, data: dict[str, Json]) -> Reply:
@@ -86,5 +106,6 @@ def tool_calls(items: Json) -> tuple[ToolCall, ...]:
                 args = parse_json(args)
             except ValueError:
                 args = str(args)  # a model's broken arguments are its answer; they match no `args`
-        calls.append(ToolCall(call["name"], args, optional_text(item.get("call_id") or item.get("id"))))
+        call_id = optional_text(item.get("call_id") or item.get("id"))
+        calls.append(ToolCall(call["name"], args, call_id, item.get("extra_content")))
     return tuple(calls)
