@@ -149,10 +149,10 @@ def test_runs_without_a_plain_verdict(show):
     assert tab.locator(".reasons li").all_inner_texts() == ['unknown key "asert"']
     assert not tab.locator("#cases").count()
 
-    for code, liftable in (("gate_weakened", True), ("contract", False)):
+    for code in ("gate_weakened", "contract"):
         held = (Reason(code, "s", "it is held", "REQUIRES_APPROVAL"),)
         tab = show(run_of(suite([case("a")], "REQUIRES_APPROVAL"), reasons=held))
-        assert ("--approved" in tab.locator(".verdict").inner_text()) == liftable
+        assert "--approved" in tab.locator(".verdict").inner_text()
 
     approved = (Reason("gate_weakened", "s", "approved: the threshold was lowered", "PASS"),)
     tab = show(run_of(suite([case("a")], "PASS"), reasons=approved))
