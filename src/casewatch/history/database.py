@@ -3,6 +3,9 @@
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,7 +24,9 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
-_LOCKED = re.compile(r"set lock|another process|already open|different configuration", re.IGNORECASE)
+# Recording a run rewrites each table's last group of rows. At DuckDB's own 122,880, that slows as the history grows.
+_ROW_GROUP = 2048
+_LOCKED = re.compile(r"set lock|another process|already open|file handle conflict", re.IGNORECASE)
 _DAMAGED = re.compile(
     r"not a valid DuckDB|corrupt|checksum|serializ|read (all|enough) bytes|replaying WAL|WAL file", re.IGNORECASE
 )
@@ -48,29 +53,45 @@ def is_locked(error: duckdb.Error, path: Path) -> bool:
     return bool(_LOCKED.search(cause_of(error, path)))
 
 
-def connect(path: Path, patience: float, must_write: bool) -> tuple[Connection, bool]:
+@cache
+def _engine() -> Connection:
+    """One for the process: starting it takes far longer than attaching a file, and it holds no lock."""
+    return duckdb.connect(config=_CONFIG)
+
+
+@contextmanager
+def connect(path: Path, patience: float, must_write: bool) -> Iterator[tuple[Connection, bool]]:
     """The connection, and whether it may write. `patience` is the seconds to wait for a lock."""
-    if not path.exists():
-        _create(path)
-    deadline, read_only = time.monotonic() + patience, False
+    connection = _engine()
+    try:
+        writable = _attach(connection, path, patience, must_write)
+        if connection.execute("USE history; SELECT max(version) FROM meta").fetchall()[0][0] > VERSION:
+            raise UsageError(f"{SHOWN} was written by a newer casewatch")
+        yield connection, writable
+        connection.execute("USE memory; DETACH history")
+    except BaseException:
+        _engine.cache_clear()  # a fault can leave it unusable
+        connection.close()
+        raise
+
+
+def _attach(connection: Connection, path: Path, patience: float, must_write: bool) -> bool:
+    began, read_only = time.monotonic(), False
     while True:
+        if not path.exists():
+            _create(path)
         try:
-            connection = duckdb.connect(path, read_only=read_only, config=_CONFIG)
-            break
+            how = "READ_ONLY" if read_only else f"ROW_GROUP_SIZE {_ROW_GROUP}"
+            connection.execute(f"ATTACH {literal(str(path))} AS history (TYPE duckdb, {how})")
+            return not read_only
         except duckdb.Error as error:
             if not is_locked(error, path):
                 raise
-            if time.monotonic() > deadline:
-                raise UsageError(f"{SHOWN} is open in another program") from None
-            read_only = not (read_only or must_write)  # readers can share it
-            time.sleep(0.02)
-    try:
-        if connection.execute("SELECT max(version) FROM meta").fetchall()[0][0] > VERSION:
-            raise UsageError(f"{SHOWN} was written by a newer casewatch")
-    except BaseException:
-        connection.close()
-        raise
-    return connection, not read_only
+        if (waited := time.monotonic() - began) > patience:
+            raise UsageError(f"{SHOWN} is open in another program")
+        # Another run soon lets go. A person's reader does not, but can share the file with ours.
+        read_only = waited > patience / 4 and not (read_only or must_write)
+        time.sleep(0.01)
 
 
 def _create(path: Path) -> None:

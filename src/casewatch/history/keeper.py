@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from casewatch.history.past import LATER, Answer, Past
+from casewatch.history.past import BEHIND, LATER, Answer, Past
 from casewatch.history.pending import set_aside
 from casewatch.results import Run
 
@@ -62,7 +62,8 @@ class Keeper:
     def close(self) -> None:
         assert self._process.stdin
         if self._keeping:
-            self.notes += (note for note in self._answer().notes if note not in self.notes)
+            # They have joined it now, or else the answer says why not.
+            self.notes = [note for note in dict.fromkeys((*self.notes, *self._answer().notes)) if note != BEHIND]
         self._process.stdin.close()
         self._lines.close()
         self._process.wait()

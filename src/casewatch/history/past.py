@@ -5,6 +5,7 @@ from msgspec import Struct
 from casewatch.baseline import Baseline
 from casewatch.results import Point
 
+BEHIND = "reports/history.duckdb is open in another program, so the latest runs have not joined it yet."
 LATER = "This run waits in reports/pending/, and joins the history when that can be written."
 
 

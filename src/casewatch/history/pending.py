@@ -1,13 +1,50 @@
-"""Runs that wait to join the history: a JSONL file each, with the run on its first line and then a case a line."""
+"""Runs that wait to join the history: a JSONL file each, with the run on its first line and then a case a line.
+
+Users' values go as JSON inside strings, since DuckDB would respell their numbers, and `1.10` is not `1.1` here.
+"""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import Struct, defstruct
+from msgspec.structs import fields, replace
 
 from casewatch.formats.files import write_whole
-from casewatch.results import Run
+from casewatch.results import Result, Run
 from casewatch.values import encode
+
+VERSION = 1
+PLAIN = {
+    **dict.fromkeys(("id", "status", "hash", "output", "error"), "VARCHAR"),
+    **dict.fromkeys(("draft", "flaky", "critical", "ran"), "BOOLEAN"),
+    **dict.fromkeys(("score", "latency_ms", "cost"), "DOUBLE"),
+    "tags": "VARCHAR[]",
+}
+COLUMNS = {
+    **PLAIN,
+    **dict.fromkeys(("suite", "input", "expected", "detail"), "VARCHAR"),
+    "position": "INTEGER",
+    "checks": "STRUCT(name VARCHAR, passed BOOLEAN, skipped BOOLEAN, score DOUBLE, reason VARCHAR, expected VARCHAR)[]",
+}
+_OTHERS = {field.name: field.default for field in fields(Result) if field.name not in COLUMNS}
+_Detail = defstruct("_Detail", [(name, object, usual) for name, usual in _OTHERS.items()], omit_defaults=True, gc=False)
+_Row = defstruct("_Row", COLUMNS, gc=False)
+_plain, _others = attrgetter(*PLAIN), attrgetter(*_OTHERS)
+
+
+class Head(Struct):
+    version: int
+    run: Run  # without its cases
+
+
+class _Check(Struct, gc=False):
+    name: str
+    passed: bool
+    skipped: bool
+    score: float
+    reason: str
+    expected: str
 
 
 def waiting(reports: Path) -> list[Path]:
@@ -19,8 +56,15 @@ def set_aside(run: Run, reports: Path) -> None:
 
 
 def lines_of(run: Run) -> Iterator[bytes]:
-    yield b'{"run":%s}\n' % encode(replace(run, suites=tuple(replace(suite, cases=()) for suite in run.suites)))
+    yield encode(Head(VERSION, replace(run, suites=tuple(replace(suite, cases=()) for suite in run.suites)))) + b"\n"
     for suite in run.suites:
-        name = encode(suite.name)
         for position, case in enumerate(suite.cases):
-            yield b'{"suite":%s,"position":%d,%s\n' % (name, position, encode(case)[1:])
+            texts = (
+                encode(case.input).decode(),
+                encode(case.expected).decode(),
+                encode(_Detail(*_others(case))).decode(),
+            )
+            checks = [
+                _Check(c.name, c.passed, c.skipped, c.score, c.reason, encode(c.expected).decode()) for c in case.checks
+            ]
+            yield encode(_Row(*_plain(case), suite.name, *texts, position, checks)) + b"\n"

@@ -9,23 +9,20 @@ import duckdb
 import msgspec
 
 from casewatch.history.database import Connection, literal
-from casewatch.history.pending import waiting
-from casewatch.results import Result, Run, SuiteResult
+from casewatch.history.pending import COLUMNS, VERSION, Head, waiting
+from casewatch.results import Run, SuiteResult
 from casewatch.values import encode
 
-BAD_RUN = (msgspec.DecodeError, KeyError, UnicodeError)
+BAD_RUN = (msgspec.DecodeError, UnicodeError)
 BAD_ROWS = (duckdb.InvalidInputException, duckdb.ConstraintException, duckdb.ConversionException)
 
-_OWN_COLUMNS = {
-    **dict.fromkeys(("suite", "id", "status", "hash", "output", "error"), "VARCHAR"),
-    **dict.fromkeys(("draft", "flaky", "critical", "ran"), "BOOLEAN"),
-    **dict.fromkeys(("score", "latency_ms", "cost"), "DOUBLE"),
-    **dict.fromkeys(("input", "expected"), "JSON"),
-    "position": "INTEGER",
-    "tags": "VARCHAR[]",
-    "checks": "STRUCT(name VARCHAR, passed BOOLEAN, skipped BOOLEAN, score DOUBLE, reason VARCHAR, expected JSON)[]",
-}
-_DETAIL = [name for name in Result.__struct_fields__ if name not in _OWN_COLUMNS]
+
+class Newer(Exception):
+    """A waiting run is in a format that this version does not know."""
+
+
+class _Version(msgspec.Struct):
+    version: int
 
 
 @contextmanager
@@ -47,6 +44,8 @@ def add_waiting(connection: Connection, reports: Path) -> list[str]:
         try:
             add(connection, file)
             file.unlink()
+        except Newer:
+            notes.append(f"reports/pending/{file.name} was written by a newer casewatch, and waits for that.")
         except (*BAD_RUN, *BAD_ROWS):
             file.rename(file.with_suffix(".damaged"))
             notes.append(f"reports/pending/{file.name} is damaged, and is kept there as {file.stem}.damaged.")
@@ -56,15 +55,15 @@ def add_waiting(connection: Connection, reports: Path) -> list[str]:
 def add(connection: Connection, file: Path) -> bool:
     """False where the history has this run already."""
     with file.open("rb") as lines:
-        run = msgspec.json.decode(first := lines.readline(), type=dict[str, Run])["run"]
+        if msgspec.json.decode(first := lines.readline(), type=_Version).version > VERSION:
+            raise Newer
+        run = msgspec.json.decode(first, type=Head).run
         longest = max(len(first), max(map(len, lines), default=0))
     run_id, started = literal(run.id), f"CAST({literal(run.started.rstrip('Z'))} AS TIMESTAMP)"
     if connection.execute(f"SELECT 1 FROM runs WHERE run_id = {run_id}").fetchall():
         return False
     facts = map(literal, (run.status, run.scope, run.fresh, run.commit, encode(run).decode()))
-    kinds = _OWN_COLUMNS | dict.fromkeys(_DETAIL, "JSON")
-    columns = ", ".join(f'"{name}": {literal(kind)}' for name, kind in kinds.items())
-    detail = ", ".join(f"""',"{name}":' || "{name}\"""" for name in _DETAIL)
+    columns = ", ".join(f'"{name}": {literal(kind)}' for name, kind in COLUMNS.items())
     source = f"""read_json({literal(glob.escape(str(file)))}, format = 'newline_delimited',
         columns = {{{columns}}}, hive_partitioning = false, maximum_object_size = {longest + 2**20})"""
     suites = "".join(
@@ -76,13 +75,12 @@ def add(connection: Connection, file: Path) -> bool:
             INSERT INTO runs VALUES ({run_id}, {started}, {", ".join(facts)});
             {suites}
             INSERT INTO results
-            SELECT {run_id}, suite, id, position, status, score, draft, flaky, coalesce(critical, false),
-                coalesce(ran, true), tags, hash, input, expected, output, error, latency_ms, cost,
-                '{{' || substr(concat({detail}), 2) || '}}'
+            SELECT {run_id}, suite, id, position, status, score, draft, flaky, critical, ran, tags, hash,
+                input, nullif(expected, 'null'), output, error, latency_ms, cost, detail
             FROM {source} WHERE suite IS NOT NULL;
             INSERT INTO checks
-            SELECT {run_id}, suite, id, position, c.name, c.passed, coalesce(c.skipped, false), c.score, c.reason,
-                c.expected
+            SELECT {run_id}, suite, id, position, c.name, c.passed, c.skipped, c.score, c.reason,
+                nullif(c.expected, 'null')
             FROM (SELECT suite, id, unnest(checks) AS c, unnest(range(len(checks))) AS position FROM {source});
         """)
     return True

@@ -1,7 +1,7 @@
 """The history, open: whole runs, and what a new run wants to know of them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from casewatch.baseline import Baseline, Entry, header_of
 from casewatch.errors import UsageError
 from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, literal, set_damaged_aside
-from casewatch.history.past import Past
-from casewatch.history.pending import waiting
+from casewatch.history.past import BEHIND, Past
+from casewatch.history.pending import PLAIN, waiting
 from casewatch.history.recording import add_waiting
 from casewatch.project import make_ignored
 from casewatch.results import Point, Result, Run
+from casewatch.values import numeral
 
 _TREND = 60  # runs
 _OLD_OUTPUT = 4000  # characters of the last run's outputs, which are only shown
@@ -28,16 +29,16 @@ def open_history(reports: Path, notes: list[str], patience: float = 5, must_writ
     path = reports / FILE
     try:
         make_ignored(reports)
-        try:
-            connection, writable = connect(path, patience, must_write)
-        except duckdb.Error as error:
-            notes.append(set_damaged_aside(path, error))
-            connection, writable = connect(path, patience, must_write)
-        with connection:
+        with ExitStack() as stack:
+            try:
+                connection, writable = stack.enter_context(connect(path, patience, must_write))
+            except duckdb.Error as error:
+                notes.append(set_damaged_aside(path, error))
+                connection, writable = stack.enter_context(connect(path, patience, must_write))
             if writable:
                 notes += add_waiting(connection, reports)
             elif waiting(reports):
-                notes.append(f"{SHOWN} is open in another program, so the latest runs have not joined it yet.")
+                notes.append(BEHIND)
             yield History(connection)
     except duckdb.Error as error:
         raise UsageError(set_damaged_aside(path, error).removesuffix(".")) from None
@@ -60,22 +61,23 @@ class History:
     def run(self, run_id: str) -> Run:
         """A run, whole, as it was recorded."""
         run = self.summary(run_id)
-        return replace(run, suites=tuple(replace(suite, cases=self._cases(run_id, suite.name)) for suite in run.suites))
+        return replace(run, suites=tuple(replace(suite, cases=self.cases(run_id, suite.name)) for suite in run.suites))
 
-    def _cases(self, run_id: str, suite: str) -> tuple[Result, ...]:
+    def cases(self, run_id: str, suite: str) -> tuple[Result, ...]:
         where = f"run_id = {literal(run_id)} AND suite = {literal(suite)}"
+        plain = ", ".join(f"{name}: {'case_id' if name == 'id' else name}" for name in PLAIN)
+        # Users' values are joined as text, since `to_json` would respell their numbers.
         rows = self.rows(f"""
-            SELECT rtrim(to_json({{id: case_id, status: status, score: score, draft: draft, flaky: flaky,
-                critical: critical, ran: ran, tags: tags, hash: coalesce(hash, ''), input: input, expected: expected,
-                output: output, error: error, latency_ms: latency_ms, cost: cost, checks: coalesce(checks, [])
-            }})::VARCHAR, '}}') || ',' || substr(detail::VARCHAR, 2)
+            SELECT concat(left(to_json({{{plain}}}), -1), ',"input":', coalesce(input::VARCHAR, 'null'),
+                ',"expected":', coalesce(expected::VARCHAR, 'null'), ',"checks":[', checks, '],', substr(detail, 2))
             FROM (SELECT * FROM results WHERE {where}) LEFT JOIN (
-                SELECT case_id, list({{name: name, passed: passed, skipped: skipped, score: score, reason: reason,
-                    expected: expected}} ORDER BY position) AS checks
+                SELECT case_id, string_agg(concat(
+                    left(to_json({{name: name, passed: passed, skipped: skipped, score: score, reason: reason}}), -1),
+                    ',"expected":', coalesce(expected::VARCHAR, 'null'), '}}'), ',' ORDER BY position) AS checks
                 FROM checks WHERE {where} GROUP BY case_id
             ) USING (case_id) ORDER BY position
         """)
-        decode = msgspec.json.Decoder(Result).decode
+        decode = msgspec.json.Decoder(Result, float_hook=numeral).decode
         return tuple(decode(document) for (document,) in rows)
 
     def find(self, name: str | None) -> str:

@@ -58,7 +58,6 @@ class Streak(Struct, frozen=True, gc=False):
     days: int  # from the first of these passes to the last
     runs: int
     dates: int  # the different days on which it was run
-    failed: bool  # whether the streak began after a failure or an error, rather than with a new or edited case
 
 
 def _listed(history: History, where: str, limit: int) -> list[Listed]:
@@ -151,8 +150,8 @@ def streaks(history: History, suite: str) -> dict[str, Streak]:
             FROM results JOIN (SELECT run_id, started FROM runs) USING (run_id)
             WHERE suite = {literal(suite)} AND ran
         ), now AS (
-            SELECT case_id, arg_max(hash, started) AS form, arg_max(score, started) AS last_score,
-                max(started) FILTER (NOT passed) AS failed FROM seen GROUP BY case_id
+            SELECT case_id, arg_max(hash, started) AS form, arg_max(score, started) AS last_score
+            FROM seen GROUP BY case_id
         ), broken AS (
             SELECT case_id, max(started) FILTER (NOT passed OR hash IS DISTINCT FROM form) AS broke
             FROM seen JOIN now USING (case_id) GROUP BY case_id
@@ -162,6 +161,6 @@ def streaks(history: History, suite: str) -> dict[str, Streak]:
             FROM seen JOIN broken USING (case_id) WHERE broke IS NULL OR started > broke GROUP BY case_id
         )
         SELECT case_id, form, last_score, {iso("first")}, coalesce(last::DATE - first::DATE, 0), coalesce(runs, 0),
-            coalesce(dates, 0), coalesce(failed = broke, false)
+            coalesce(dates, 0)
         FROM now JOIN broken USING (case_id) LEFT JOIN since USING (case_id)""")
     return {case_id: Streak(*rest) for case_id, *rest in rows}
