@@ -1,0 +1,83 @@
+"""`ratchet`."""
+
+import click
+
+from casewatch.calls.callers import at_rest
+from casewatch.cli.output import apply_option, json_option, print_json
+from casewatch.curation.ratchet import Proposal, propose, with_threshold
+from casewatch.errors import UsageError
+from casewatch.formats.files import read_bytes, write_whole
+from casewatch.history import trends
+from casewatch.history.store import open_history
+from casewatch.loading.selection import read_targets
+from casewatch.loading.suites import load_suites
+from casewatch.project import find_project
+from casewatch.reporting.console import say
+from casewatch.words import percent, plural, some
+
+
+@click.command("ratchet")
+@click.argument("names", nargs=-1, metavar="[SUITE]...")
+@click.option("--margin", type=float, default=0.02, show_default=True, help="How far below the lowest score.")
+@apply_option
+@json_option
+def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json: bool) -> None:
+    """Set the threshold to the lowest score of the last four sound runs, less a margin. It is never lowered.
+
+    \b
+    Example:
+      casewatch run && casewatch ratchet --apply
+    """
+    if not 0 <= margin < 1:
+        raise UsageError(f"--margin is {margin:g}, but is a share below 1; for two points, write 0.02")
+    project = find_project()
+    targets = read_targets(project, names)
+    if targets.narrowed:
+        raise UsageError("a threshold covers a whole suite; name suites, not cases")
+    suites = [suite for suite in load_suites(project, targets.suites) if any(not case.draft for case in suite.cases)]
+    found: dict[str, Proposal | None] = {}
+    notes: list[str] = []
+    with open_history(project.reports, notes) as history:
+        for suite in suites:
+            callers = at_rest(suite, project)
+            system, grader = callers.parties()
+            sound = trends.sound(history, suite.name, system.fingerprint, grader.fingerprint if grader else None)
+            found[suite.name] = propose(suite, sound, callers.digest(), margin)
+            if not system.fingerprint:
+                notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
+    if not found or None in found.values():
+        lacking = some([name for name, proposal in found.items() if not proposal]) or "any suite"
+        fault = f"no complete, error-free run of the present files of {lacking} is in the history"
+        raise UsageError(*notes, f"{fault}; first: casewatch run")
+    proposals = list(filter(None, found.values()))
+    edits = {
+        one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)
+        for one in proposals
+        if one.changed
+    }
+    for file, data in edits.items() if apply else ():
+        write_whole((project.root / file).resolve(), data)
+    if as_json:
+        print_json({"applied": apply and bool(edits), "suites": proposals, "notes": notes})
+        return
+    for note in notes:
+        say(note, "yellow")
+    for proposal in proposals:
+        _show(proposal, margin)
+    if edits:
+        say(f"Changed {some(list(edits))}." if apply else "Nothing was changed; to do it, add --apply.")
+
+
+def _show(one: Proposal, margin: float) -> None:
+    was = "none" if one.current is None else f"{one.current:g}"
+    say(f"{one.file}: threshold {was}" + (f" -> {one.supported:g}" if one.changed else ", which stays"), bold=True)
+    runs = plural(len(one.runs), "fresh run" if all(run.fresh for run in one.runs) else "run")
+    scores = ", ".join(percent(run.score) for run in one.runs)
+    say(f"  The lowest score of {runs} ({scores}), less {margin:g}, supports {one.supported:g}.")
+    now = f"  At {percent(one.score)} of {plural(one.total, 'case')}"
+    if one.more_failures < 0:
+        say(f"{now}, the suite is blocked until {-one.more_failures:,} more pass.", "yellow")
+    elif one.more_failures:
+        say(f"{now}, the threshold allows {plural(one.more_failures, 'more failure')}.")
+    else:
+        say(f"{now}, the threshold allows no more failures: one case is {percent(1 / one.total)} of the score.")
