@@ -1,0 +1,92 @@
+"""`prune`."""
+
+import click
+from msgspec.structs import replace
+
+from casewatch.cli.output import apply_option, json_option, print_json
+from casewatch.curation import prune
+from casewatch.errors import UsageError
+from casewatch.formats.files import write_whole
+from casewatch.history import trends
+from casewatch.history.store import open_history
+from casewatch.loading.selection import read_targets
+from casewatch.loading.suites import load_suites
+from casewatch.project import find_project
+from casewatch.reporting.console import say
+from casewatch.words import percent, plural
+
+
+@click.command("prune")
+@click.argument("names", nargs=-1, metavar="[SUITE]...")
+@click.option(
+    "--days", type=click.IntRange(1), default=180, show_default=True, help="How long a case must have passed."
+)
+@click.option("--similarity", type=float, default=0.9, show_default=True, help="How alike two inputs must be.")
+@apply_option
+@json_option
+def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: bool, as_json: bool) -> None:
+    """Propose cases that have passed every run for six months, and nearly repeat another.
+
+    Never a critical case, nor the last of a tag or of a group of twins.
+
+    \b
+    Example:
+      casewatch prune support --apply
+    """
+    if not 0 < similarity <= 1:
+        raise UsageError(f"--similarity is {similarity:g}, but is a share above 0 and up to 1, such as 0.9")
+    project = find_project()
+    targets = read_targets(project, names)
+    if targets.narrowed:
+        raise UsageError("twins are looked for in a whole suite; name suites, not cases")
+    files = prune.Files(project.root)
+    suites = load_suites(project, tree=files)  # all of them, since any may refer to a file of these
+    shared = prune.shared_files(suites, files)
+    notes: list[str] = []
+    with open_history(project.reports, notes) as history:
+        past = [
+            (suite, trends.streaks(history, suite.name), trends.days_covered(history, suite.name))
+            for suite in suites
+            if suite.name in targets.parts
+        ]
+    prunings = []
+    for suite, streaks, covered in past:
+        pruning = prune.propose(suite, streaks, shared, days, similarity)
+        prunings.append(replace(pruning, notes=[short]) if (short := prune.too_little(*covered, days)) else pruning)
+    edits = prune.edits_for(project, suites, files, prunings)
+    if apply and edits:
+        prune.prove(project, suites, prunings, edits)
+        for name, data in edits.items():
+            if data is None:
+                (project.root / name).unlink()
+            else:
+                write_whole(project.root / name, data)
+    removed = [name for name, data in edits.items() if data is None]
+    if as_json:
+        files_touched = {"removed_files": removed, "edited_files": [name for name in edits if edits[name]]}
+        print_json({"applied": apply and bool(edits), "suites": prunings, **files_touched, "notes": notes})
+        return
+    for note in notes:
+        say(note, "yellow")
+    for pruning in prunings:
+        _show(pruning, days, edits)
+    cases = {one.file for pruning in prunings for one in pruning.proposed}
+    for name in (name for name in removed if name not in cases):
+        say(f"{name} goes too: only these cases refer to it.")
+    if edits:
+        count = plural(sum(len(pruning.proposed) for pruning in prunings), "case")
+        say(f"Removed {count}." if apply else f"Nothing was changed; to remove {count}, add --apply.")
+
+
+def _show(pruning: prune.Pruning, days: int, edits: prune.Edits) -> None:
+    steady = f"{pruning.steady:,} of {plural(pruning.total, 'case')} passed every run for {plural(days, 'day')}"
+    say(f"{pruning.suite}: {steady}; {len(pruning.proposed) or 'none'} can go.", bold=True)
+    lines = [
+        f"  {one.id} ({one.file}{f':{one.line}' if edits[one.file] else ''}): {percent(one.similarity)} like "
+        f"{one.twin}, which stays; passed all {one.runs:,} runs since {(one.since or '')[:10]}"
+        for one in pruning.proposed
+    ]
+    if lines:
+        say("\n".join(lines))
+    for note in pruning.notes:
+        say(f"  {note}", "yellow")
