@@ -1,9 +1,11 @@
 """Statistics. They are context for a reader, and never excuse a failed rule."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 Z_95 = 1.959963984540054
+_DRAWS = 4000
 
 
 def percentile(ordered: Sequence[float], p: int) -> float:
@@ -29,3 +31,43 @@ def mcnemar(broke: int, fixed: int) -> float:
         ways = ways * (count - heads) // (heads + 1)
         tail += ways
     return min(1.0, 2 * tail / (1 << count))
+
+
+def kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float:
+    """Cohen's kappa of two raters, over any classes. It is 0 where both use one and the same class."""
+    first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+    count = len(pairs)
+    agreed, by_chance = count * sum(a == b for a, b in pairs), sum(first[name] * second[name] for name in first)
+    return (agreed - by_chance) / (count**2 - by_chance) if count**2 > by_chance else 0.0
+
+
+def fisher(hits: int, positives: int, false_hits: int, negatives: int) -> float:
+    """The exact one-sided chance of so many hits, from a rater who passed as many but at random."""
+
+    def log_ways(count: int, chosen: int) -> float:
+        return math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
+
+    passed = hits + false_hits
+    every = log_ways(positives + negatives, passed)
+    tail = range(hits, min(positives, passed) + 1)
+    return min(1.0, math.fsum(math.exp(log_ways(positives, k) + log_ways(negatives, passed - k) - every) for k in tail))
+
+
+def corrected(observed: float, tpr: float, tnr: float) -> float:
+    """The pass rate that people would give, from the one that a grader better than chance gave."""
+    return min(max((observed + tnr - 1) / (tpr + tnr - 1), 0.0), 1.0)
+
+
+def corrected_interval(*rates: tuple[float, int]) -> tuple[float, float]:
+    """The 95% interval of `corrected`, from each of its three rates as a share and the count that it rests on.
+
+    Each is drawn from its Jeffreys distribution. Unlike resampling, that leaves doubt in a rate of 10 out of 10.
+    """
+    import random
+
+    draw = random.Random(0).betavariate
+    draws = [[draw(share * n + 0.5, (1 - share) * n + 0.5) for share, n in rates] for _ in range(_DRAWS)]
+    found = sorted(corrected(p, tpr, tnr) for p, tpr, tnr in draws if tpr + tnr > 1)
+    # A draw in which the grader is no better than chance allows any rate, so it widens both ends.
+    tail = _DRAWS // 40 - (_DRAWS - len(found))
+    return (round(found[tail], 4), round(found[-1 - tail], 4)) if tail >= 0 else (0.0, 1.0)

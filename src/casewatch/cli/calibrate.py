@@ -1,0 +1,229 @@
+"""`calibrate`."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from click.core import ParameterSource
+
+from casewatch.calibration_record import VERSION, Record, write_record
+from casewatch.cli.output import json_option, print_json
+from casewatch.curation import labels as labelling
+from casewatch.curation.calibration import Calibration, Minimums, calibrate
+from casewatch.errors import Problem, UsageError
+from casewatch.loading.selection import read_targets
+from casewatch.loading.suites import load_suites
+from casewatch.model import Suite
+from casewatch.options import Options
+from casewatch.project import Project, find_project
+from casewatch.redaction import excerpt
+from casewatch.reporting.console import say
+from casewatch.results import EXIT_CODES, Result
+from casewatch.values import Json, normal
+from casewatch.words import percent, plural, some
+
+_File = click.Path(dir_okay=False, path_type=Path)
+_Share = click.FloatRange(0, 1)
+_MINIMUMS = tuple(f"min_{name}" for name in Minimums._fields)
+# Each way of working, by its flag, and what else it takes. An ignored minimum would be a gate that gates nothing.
+_TAKES = {
+    "verdicts": ("human_column", "grader_column", "where", "passes", "fails", *_MINIMUMS),
+    "sheet": ("name", "labels", "size"),
+    "labels": ("name", "fresh", "grader_model", "grader_url", *_MINIMUMS),
+}
+
+
+@click.command("calibrate")
+@click.argument("name", required=False, metavar="[SUITE]")
+@click.option("--sheet", type=_File, help="Write a new CSV of the last run's outputs, for people to label.")
+@click.option("--size", type=click.IntRange(1), default=50, show_default=True, help="Outputs in the sheet.")
+@click.option("--labels", type=_File, multiple=True, help="A labelled sheet, to grade. May be repeated.")
+@click.option("--fresh", is_flag=True, help="Ask the grader again, whatever the cache holds.")
+@click.option("--grader-model", metavar="MODEL", help="Try this grader. Nothing is recorded.")
+@click.option("--grader-url", metavar="URL", help="The base URL of that grader.")
+@click.option("--verdicts", type=_File, help="Any CSV with labels and recorded verdicts. Needs no suite.")
+@click.option("--human-column", default="human", show_default=True, metavar="NAME", help="Its column of labels.")
+@click.option("--grader-column", default="verdict", show_default=True, metavar="NAME", help="Its column of verdicts.")
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Only such rows of it. May be repeated.")
+@click.option("--pass", "passes", multiple=True, metavar="WORD", help="Its word for a pass, if not pass, yes or 1.")
+@click.option("--fail", "fails", multiple=True, metavar="WORD", help="Its word for a failure.")
+@click.option("--min-agreement", type=_Share, metavar="SHARE", help="Exit 1 under this agreement.")
+@click.option("--min-tpr", type=_Share, metavar="SHARE", help="Exit 1 under this true-positive rate.")
+@click.option("--min-tnr", type=_Share, metavar="SHARE", help="Exit 1 under this true-negative rate.")
+@click.option("--min-kappa", type=_Share, metavar="KAPPA", help="Exit 1 under this kappa.")
+@click.option("--min-labels", type=click.IntRange(1), metavar="N", help="Exit 1 with fewer labels.")
+@json_option
+def calibrate_command(as_json: bool, **given: Any) -> int:
+    """Check the grader against people's labels. One that is no better than chance exits 1.
+
+    \b
+    Examples:
+      casewatch calibrate support --sheet evals/support/_labels.csv
+      casewatch calibrate support --labels evals/support/_labels.csv --min-tnr 0.8
+      casewatch calibrate --verdicts reviews.csv --human-column reviewer --where judge=gpt-6-mini
+    """
+    way = _way(given)
+    minimums = Minimums(*(given[name] for name in _MINIMUMS))
+    if way == "verdicts":
+        columns = given["human_column"], given["grader_column"]
+        words = _words(given["passes"], given["fails"])
+        pairs, passes = labelling.read_verdicts(given["verdicts"], *columns, _filter(given["where"]), words)
+        return _show(calibrate(pairs, passes, minimums), "rows", [], as_json)
+    project = find_project()
+    other = Options(grader_model=given["grader_model"], grader_url=given["grader_url"]).overrides()
+    suite = _graded_suite(project, given["name"], other)
+    labels = labelling.read_sheets(given["labels"], labelling.read_samples(project.root, suite))
+    if way == "sheet":
+        _write_sheet(project, suite, given["sheet"], given["size"], labels, as_json)
+        return 0
+    found, notes = _grade(project, suite, labels, minimums, given["fresh"], record=not other)
+    return _show(found, "graded criteria", notes, as_json)
+
+
+def _way(given: dict[str, Any]) -> str:
+    way = next((way for way in _TAKES if given[way]), None)
+    if not way:
+        raise click.UsageError("write a sheet with --sheet FILE, have people label it, then give it as --labels FILE")
+    context = click.get_current_context()
+    for option in context.command.params:
+        typed = context.get_parameter_source(option.name or "") is not ParameterSource.DEFAULT
+        if typed and option.name not in (way, "as_json", *_TAKES[way]):
+            raise click.UsageError(f"{'a suite' if option.name == 'name' else option.opts[0]} does not go with --{way}")
+    return way
+
+
+def _words(passes: Sequence[str], fails: Sequence[str]) -> dict[str, bool]:
+    good, bad = ([normal(word).casefold() for word in words] for words in (passes, fails))
+    if bool(good) != bool(bad) or set(good) & set(bad) or "" in (*good, *bad):
+        raise UsageError("--pass and --fail go together, and name different words")
+    return dict.fromkeys(good, True) | dict.fromkeys(bad, False) or labelling.WORDS
+
+
+def _filter(conditions: Sequence[str]) -> dict[str, set[str]]:
+    where: dict[str, set[str]] = {}
+    for condition in conditions:
+        column, equals, value = condition.partition("=")
+        if not (column.strip() and equals):
+            raise UsageError(f'--where takes COLUMN=VALUE, not "{condition}"')
+        where.setdefault(column.strip(), set()).add(normal(value).casefold())
+    return where
+
+
+def _graded_suite(project: Project, name: str | None, overrides: dict[str, Json]) -> Suite:
+    targets = read_targets(project, [name] if name else [])
+    if targets.narrowed:
+        raise UsageError("a grader serves a whole suite; name the suite, not a case")
+    suites = [s for s in load_suites(project, targets.suites, overrides) if any(case.rubric for case in s.cases)]
+    if not suites:
+        raise UsageError(f"no case{f' in {name}' if name else ''} has a rubric, so there is no grader to calibrate")
+    if len(suites) > 1:
+        raise UsageError(f"name the suite: {some([suite.name for suite in suites], 30)}")
+    return suites[0]
+
+
+def _last_results(project: Project, suite: Suite, notes: list[str], digest: str | None = None) -> Sequence[Result]:
+    """Of the last complete run; with a `digest`, of the last error-free one of those files."""
+    from casewatch.history import trends
+    from casewatch.history.store import open_history
+
+    with open_history(project.reports, notes) as history:
+        if digest:
+            run_id = history.last_sound(suite.name, digest)
+        else:
+            run_id = next((one.run for one in trends.latest(history, [suite.name], 1, complete=True)), None)
+        return history.cases(run_id, suite.name) if run_id else ()
+
+
+def _write_sheet(
+    project: Project, suite: Suite, path: Path, size: int, labels: Sequence[labelling.Label], as_json: bool
+) -> None:
+    place, evals = path.resolve(), project.root / "evals"
+    if evals in place.parents and not any(part[0] in "._" for part in place.relative_to(evals).parts):
+        raise UsageError(Problem(f"would be taken for a file of cases; name it _{path.name}", str(path)))
+    notes: list[str] = []
+    taken = {label.sample.key for label in labels}
+    samples = [one for one in labelling.samples_of(suite, _last_results(project, suite, notes)) if one.key not in taken]
+    if not (samples := samples[:size]):
+        fault = f"the last complete run of {suite.name} has no graded output{' that the sheets lack' * bool(taken)}"
+        raise UsageError(*notes, f"{fault}; first: casewatch run")
+    labelling.write_sheet(path, project.root, suite, samples)
+    rows, outputs = sum(len(sample.criteria) for sample in samples), f"{suite.folder}/{labelling.OUTPUTS}"
+    if as_json:
+        print_json({"sheet": str(path), "outputs": len(samples), "rows": rows, "outputs_file": outputs, "notes": notes})
+        return
+    for note in notes:
+        say(note, "yellow")
+    say(f"{path}: {plural(rows, 'row')}, for {plural(len(samples), 'output')}. Commit it with {outputs}.")
+    say('Under "label", write pass where the output meets the criterion, and fail where it does not.')
+    say(f"Save it as CSV (UTF-8), then: casewatch calibrate {suite.name} --labels {path}")
+
+
+def _grade(
+    project: Project, suite: Suite, labels: Sequence[labelling.Label], minimums: Minimums, fresh: bool, record: bool
+) -> tuple[Calibration, list[str]]:
+    from casewatch.calls.callers import at_rest
+    from casewatch.curation.calibration_grading import graded, shares_passed
+
+    done = [label for label in labels if label.passed is not None]
+    notes = [f"Left out: {plural(len(labels) - len(done), 'row')} with no label."] if len(done) < len(labels) else []
+    pairs, grader = graded(project, suite, done, fresh)
+    try:
+        observed = shares_passed(_last_results(project, suite, notes, at_rest(suite, project).digest()))
+        if not observed:
+            notes.append("No pass rate to correct: the history has no error-free run of these files with this grader.")
+    except UsageError as error:
+        observed = []
+        notes.append(f"No pass rate to correct: {error}.")
+    found = calibrate(pairs, observed, minimums)
+    if grader.recorded:
+        notes.append(f"The grader's verdicts were recorded {grader.recorded}.")
+    if record:
+        made = Record(
+            version=VERSION,
+            grader=grader.name,
+            fingerprint=grader.fingerprint,
+            model=grader.model,
+            date=time.strftime("%Y-%m-%d", time.gmtime()),
+            accepted=found.status == "PASS",
+            labels=found.labels,
+            **{name: round(getattr(found, name), 4) for name in ("agreement", "tpr", "tnr", "kappa")},
+        )
+        notes.append(f"Recorded in {write_record(project.root, suite, made)}, which reports quote. Commit it.")
+    return found, notes
+
+
+def _show(found: Calibration, unit: str, notes: list[str], as_json: bool) -> int:
+    if as_json:
+        print_json({"schema": 1, **msgspec.structs.asdict(found), "notes": notes})
+        return EXIT_CODES[found.status]
+    said = {True: "pass", False: "fail", None: "no verdict"}
+    for pair in found.disagreements:
+        say(f"{pair.file}:{pair.line}: {pair.id}: people say {said[pair.human]}, the grader {said[pair.grader]}")
+        for title, text in (("criterion", pair.criterion), ("output", pair.output), ("grader", pair.reason)):
+            if text:
+                say(f"    {title:10}{excerpt(text, 200)}")
+
+    def rate(share: float, interval: tuple[float, float]) -> str:
+        return f"{percent(share)} (95% interval {interval[0]:.0%} to {interval[1]:.0%})"
+
+    figures = {
+        "Agreement": f"{percent(found.agreement)}, on {found.agreed:,} of {plural(found.labels, 'label')}"
+        + (f"; the grader gave no verdict on {found.no_verdict:,}" if found.no_verdict else ""),
+        "True-positive rate": f"{rate(found.tpr, found.tpr_interval)} of the {found.human_passes:,} that people pass",
+        "True-negative rate": f"{rate(found.tnr, found.tnr_interval)} of the {found.human_fails:,} that people fail",
+        "Kappa": f"{found.kappa:.4f}",
+    }
+    if passing := found.pass_rate:
+        by_grader = f"the grader passes {percent(passing.observed)} of the {unit}"
+        figures["Corrected pass rate"] = f"{rate(passing.corrected, passing.interval)}; {by_grader}"
+    say("\n" * bool(found.disagreements) + "\n".join(f"{title:21}{text}" for title, text in figures.items()))
+    for note in notes:
+        say(note)
+    if found.reasons:
+        say(f"BLOCK: {'; '.join(found.reasons)}.", "red", bold=True)
+    else:
+        say("PASS: the grader is better than chance, and under no minimum that was set.", "green", bold=True)
+    return EXIT_CODES[found.status]
