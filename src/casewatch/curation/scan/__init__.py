@@ -1,0 +1,20 @@
+"""A quick look at a repository: it reads, and runs nothing of what it finds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["readme", "manifest", "command", "model_call", "model", "prompt", "route", "feature", "fixture"]
+
+
+class Observation(Struct, frozen=True):
+    """A fact that anyone can check at that line."""
+
+    kind: Kind
+    file: str
+    line: int
+    what: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
