@@ -31,8 +31,8 @@ _REST = """
 # grader:
 #   openai: {model: MODEL}
 
-gate:
-  threshold: 100%  # of the cases must pass; lower it to live with known failures. A case tagged critical always must.
+# With no threshold, every case must pass. To set one just under today's score: casewatch ratchet --apply
+# A case tagged critical must pass whatever the threshold.
 """
 
 
