@@ -37,6 +37,7 @@ ROWS = [
     ("not-word-count", 1, "one two", "one"),
     ("llm-rubric", "Says sorry", "so sorry", "go away"),
     ("similar", "north", "north-east", "east"),
+    ("similar:cosine", "east", "east", "north"),
 ]
 VECTORS = {"north": [1, 0], "north-east": [0.9, 0.2], "east": [0, 1]}
 

@@ -151,3 +151,11 @@ def test_a_bad_example_that_cannot_be_graded_proves_nothing(project, server):
     done = project.casewatch("validate", "--examples", "--json")
 
     assert (done.code, done.json["valid"], done.json["examples"][0]["status"]) == (3, False, "error")
+
+
+def test_a_suite_whose_checks_use_expected(project):
+    project.python_suite(assert_=["mrr"])
+
+    added = project.casewatch("add", "s/x", "--input", '["a", "b"]', "--expected", '["b"]', "--json")
+
+    assert [(check["name"], check["score"]) for check in added.json["case"]["checks"]] == [("mrr", 0.5)]

@@ -72,12 +72,12 @@ def test_a_logged_answer_is_not_gated_until_someone_has_checked_it(project):
 @pytest.mark.parametrize(
     ("content", "arguments", "said"),
     [
-        ("question,label\na,b\n", ["--map", "output=answr"], 'has no column "answr"'),
-        ("question,label\na,b\n", ["--map", "inptu=question"], 'did you mean "input"'),
-        ("question,prompt,label\na,b,c\n", [], "could each be the input"),
+        ("question,correction\na,b\n", ["--map", "output=answr"], 'has no column "answr"'),
+        ("question,correction\na,b\n", ["--map", "inptu=question"], 'did you mean "input"'),
+        ("question,prompt,correction\na,b,c\n", [], "could each be the input"),
         ("question\na\n", [], "nothing to check answers by"),
-        ("question,label\na,b\nc,d,e\n", [], "log.csv:3"),
-        ("question,label\na,b\n", ["--as", "rubric"], "needs a grader"),
+        ("question,correction\na,b\nc,d,e\n", [], "log.csv:3"),
+        ("question,correction\na,b\n", ["--as", "rubric"], "needs a grader"),
     ],
 )
 def test_a_log_that_cannot_be_used_writes_nothing(project, content, arguments, said):

@@ -25,7 +25,7 @@ def test_every_mapped_assertion_gives_promptfoos_verdict_and_a_second_import_add
     tests, verdicts = zip(*promptfoo_suite.cases(), strict=True)
 
     assert promptfoo_suite.our_verdicts(project, server) == list(verdicts)
-    assert MAPPED.keys() - {one["type"] for test in tests for one in test["assert"]} == {"similar:cosine"}
+    assert MAPPED.keys() <= {one["type"] for test in tests for one in test["assert"]}
     again = project.casewatch("import", "promptfooconfig.yaml", "--json").json
     assert (again["cases"], again["drafts"], again["known"]) == ([], [], len(tests))
 
@@ -100,6 +100,15 @@ def test_into_a_suite_of_ones_own_the_variables_can_be_the_input(project):
 
     assert "name it with --suite" in project.casewatch("import", "config.yaml").err
     assert project.casewatch("import", "config.yaml", "--suite", "s", "--vars").code == project.run().code == 0
+
+
+def test_a_server_named_in_the_configs_env_is_kept_and_its_key_is_not(project):
+    env = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "OPENAI_API_KEY": "hunter2hunter2"}
+
+    files = imported(project, [{"vars": {"q": "a"}, "assert": [SOUND]}], env=env).change.added
+
+    assert b"base_url: http://127.0.0.1:9/v1" in files["evals/s/_suite.yaml"]
+    assert b"hunter2" not in b"".join(files.values())
 
 
 def test_lists_that_multiply_past_the_limit_are_refused(project):

@@ -25,6 +25,7 @@ from casewatch.values import Json, encode
 @click.option("--input", "text", metavar="TEXT", help="What the system is asked; - reads it from stdin.")
 @click.option("--input-json", metavar="JSON", help="An input that is a mapping or a conversation; - reads stdin.")
 @click.option("--exact", metavar="TEXT", help="The whole right answer. A JSON object or list is compared by value.")
+@click.option("--expected", metavar="TEXT", help="A reference for the suite's own checks and the grader; may be JSON.")
 @click.option("--contains", multiple=True, metavar="TEXT", help="Text that the answer must have. May be repeated.")
 @click.option("--not-contains", multiple=True, metavar="TEXT", help="Text that it must not have. May be repeated.")
 @click.option("--rubric", multiple=True, metavar="CRITERION", help="What the grader must find true. May be repeated.")
@@ -114,6 +115,7 @@ def _fields(text: str | None, input_json: str | None, exact: str | None, **given
         "tags": list(given["tags"]),
         "source": given["source"],
         "exact": None if exact is None else json_or_text(exact),
+        "expected": None if given["expected"] is None else json_or_text(given["expected"]),
         "assert": [{check: needle} for check in ("contains", "not_contains") for needle in given[check]],
         "rubric": list(given["rubric"]),
         "examples": {"good": list(given["good"]), "bad": list(given["bad"])},

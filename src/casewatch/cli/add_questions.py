@@ -6,7 +6,7 @@ from typing import Any
 from prompt_toolkit import prompt
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from casewatch.curation.new_cases import NewCase, adding, load_suite, pick_suite, slug
+from casewatch.curation.new_cases import NewCase, adding, json_or_text, load_suite, pick_suite, slug
 from casewatch.errors import UsageError
 from casewatch.loading.selection import suites_on_disk
 from casewatch.model import Suite
@@ -28,25 +28,30 @@ def _enter(event: KeyPressEvent) -> None:
 def ask(project: Project, place: tuple[str, str] | None, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The target and the options of `add`, completed."""
     names, given = suites_on_disk(project), dict(given)
-    if place or len(names) < 2:
-        suite = load_suite(project, pick_suite(project, place[0] if place else None))
-    else:
-        suite = load_suite(project, _until_sound(f"Suite ({', '.join(names)})", lambda name: pick_suite(project, name)))
+    name = place[0] if place else None
+    if not place and len(names) > 1:
+        name = _until_sound(f"Suite ({', '.join(names)})", lambda name: pick_suite(project, name))
+    suite = load_suite(project, pick_suite(project, name))
     say(f"A new case for {suite.name}. A paste may have many lines, and Enter skips a question.")
     while given["text"] is None and given["input_json"] is None:
         given["text"] = _answer("What was the system asked?") or None
     given["bad"] = given["bad"] or list(filter(None, [_answer("What wrong answer did it give?")]))
+    while given["expected"] is None and any("`expected`" in fault for fault in _faults(project, suite)):
+        given["expected"] = _answer("What the suite's checks should expect (text or JSON)") or None
     _ask_for_checks(suite, given)
     given["tags"] = given["tags"] or [_until_sound("Tags, with commas", lambda tags: _try(project, suite, tags=tags))]
     given["tags"] = [tag.strip() for tags in given["tags"] for tag in tags.split(",") if tag.strip()]
     given["source"] = given["source"] or _answer("Ticket or source") or None
     usual = slug(given["text"] or "") or "case"
-    name = _until_sound(f"Name [{usual}]", lambda name: _try(project, suite, name or usual), place and place[1])
+    name = _until_sound(f"Name [{usual}]", lambda name: _try(project, suite, name=name or usual), place and place[1])
+    structured = any(not isinstance(case.input, str) for case in suite.cases)
+    if structured and not isinstance(json_or_text(given["text"] or ""), str):
+        given |= {"text": None, "input_json": given["text"]}
     return f"{suite.name}/{name or usual}", given
 
 
 def _ask_for_checks(suite: Suite, given: dict[str, Any]) -> None:
-    while not any(given[key] for key in ("exact", "contains", "not_contains", "rubric")):
+    while not any(given[key] for key in ("exact", "contains", "not_contains", "rubric", "expected")):
         given["contains"] = _list("Text that a right answer must contain")
         given["not_contains"] = _list("Text that it must not contain")
         if suite.settings.grader:
@@ -57,14 +62,20 @@ def _ask_for_checks(suite: Suite, given: dict[str, Any]) -> None:
             return
 
 
-def _try(project: Project, suite: Suite, name: str = "", tags: str = "") -> None:
-    """Raises UsageError where a case of this name, or with these tags, could not be added."""
-    case = NewCase(name or "casewatch-trial", {"input": "", "tags": tags, "exact": "", "expected": "0"}, draft=not name)
+def _faults(project: Project, suite: Suite, name: str = "casewatch-trial", **fields: str) -> list[str]:
+    """What would keep such a case from being added."""
     try:
-        adding(suite.name, [case]).tried(project)
+        adding(suite.name, [NewCase(name, {"input": "", "exact": "", **fields})]).tried(project)
     except UsageError as error:
-        if faults := [p.message for p in error.problems if not p.file or name or "tag" in p.message]:
-            raise UsageError(faults[0]) from None
+        return [problem.message for problem in error.problems]
+    return []
+
+
+def _try(project: Project, suite: Suite, **fields: str) -> None:
+    """Raises UsageError for what is wrong with this name, or these tags, and for nothing else."""
+    usual = _faults(project, suite)
+    if faults := [fault for fault in _faults(project, suite, **fields) if fault not in usual]:
+        raise UsageError(faults[0])
 
 
 def _until_sound(question: str, check: Callable[[str], object], first: str | None = None) -> str:

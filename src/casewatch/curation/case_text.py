@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import sys
 from collections.abc import Iterator
 
@@ -26,14 +27,18 @@ class _Emitter(Emitter):
 
 
 def _fits_a_block(text: str) -> bool:
-    visible = text.replace("\n", "").replace("\t", "").replace("\xa0", "")
-    return "\n" in text.strip() and visible.isprintable() and not text.startswith("\t")
+    return "\n" in text.strip() and _is_legible(text.replace("\n", "").replace("\t", "")) and text[0] != "\t"
+
+
+def _is_legible(text: str) -> bool:
+    """Hard spaces, and the joiners of emoji and of Persian, are ordinary text and need no escape."""
+    return re.sub("[\xa0\u202f\u3000\u200c\u200d]", "", text).isprintable()
 
 
 def _text(text: str) -> yaml.ScalarEvent:
     # `no` and `007` are quoted too, so that editors and other YAML readers agree with ours.
     plain = plain_value(text) is text and _YAML_1_1.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")
-    style = "|" if _fits_a_block(text) else None if text.isprintable() else '"'
+    style = "|" if _fits_a_block(text) else None if _is_legible(text) else '"'
     return yaml.ScalarEvent(None, None, (plain, True), text, style=style)
 
 

@@ -20,7 +20,7 @@ from casewatch.values import Json, as_text, digest, leaves, map_leaves, normal
 USUAL_COLUMNS = {
     "input": ("input", "question", "prompt", "query", "messages"),
     "output": ("output", "answer", "response", "completion", "prediction"),
-    "correction": ("correction", "corrected", "override", "expected", "label"),
+    "correction": ("correction", "corrected", "override", "expected"),
     "id": ("id",),
     "tags": ("tags",),
     "source": ("source",),

@@ -18,7 +18,7 @@ from casewatch.model import Suite
 from casewatch.project import Project
 from casewatch.values import Json, digest, normal
 
-Text = Annotated[str, Meta(pattern=r"\S")]
+Text = Annotated[str, Meta(min_length=1, pattern=r"\S")]
 Action = Literal["create", "update", "unchanged", "edited", "promoted"]
 
 _STAMP = "# From a quality profile. Once this file is edited, `casewatch synthesize` leaves it alone. ({})\n"
@@ -116,7 +116,7 @@ def _case(profile: Profile, example: Contrast) -> NewCase:
     ]
     fields = {
         "input": example.input.strip(),
-        "tags": [_tag(*pair) for pair in example.dimension_values.items()],
+        "tags": sorted(_tag(*pair) for pair in example.dimension_values.items()),
         "source": f"quality profile {profile.name.strip()}",
         "notes": (example.notes or "").strip(),
         "expected": example.preferred_output.strip(),

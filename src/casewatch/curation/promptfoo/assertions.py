@@ -22,7 +22,7 @@ _NO_OUTER_SPACE = {"not_regex": r"\A\s|\s\Z", "name": "no_outer_space"}
 _NO_FENCE = {"not_regex": r"\A\s*```", "name": "no_code_fence"}
 _AN_OBJECT = r'\{(?:[^{}"]|"(?:\\.|[^"\\])*"|(?R))*+\}'
 _CELL = re.compile(
-    r"(?s)(not-)?(similar:(?:cosine|dot|euclidean)|trajectory:[a-z-]+|[a-z0-9-]+)(?:\(([0-9.]+)\))?(?::(.*))?"
+    r"(?s)(not-)?(similar:(?:cosine|dot|euclidean)|trajectory:[a-z-]+|[a-z0-9-]+)(?:\(([0-9]+(?:\.[0-9]+)?)\))?(?::(.*))?"
 )
 # Types with no check here. In a CSV cell they must still be told from plain text, which means `equals`.
 _OTHERS = """agent-rubric answer-relevance bleu classifier contains-html contains-sql contains-xml context-faithfulness

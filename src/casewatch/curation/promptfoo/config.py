@@ -60,8 +60,8 @@ def _imported(config: Json, source: str, sources: Sources, name: str, suite: Sui
     elif use_vars:
         raise UsageError("--vars is for a suite whose own system takes the variables; name one with --suite")
     else:
-        settings["system"], providers = _system(providers, lost)
-        settings |= _graders(grader, settings["system"])
+        settings["system"], providers = _system(providers, config.get("env"), lost)
+        settings |= _graders(grader, settings["system"], config.get("env"))
         can_grade, embeds, notes = "grader" in settings, EMBEDDINGS, []
     gaps += [f"the provider has `{k}`" for k in ("transform", "prompts") if any(k in parts(p)[1] for p in providers)]
     prompts: list[str | None] = _prompts(config.get("prompts"), sources, lost) if not use_vars else [None]
@@ -91,12 +91,12 @@ def _provider(entry: Json, sources: Sources) -> list[Json]:
     return listed(sources.data(entry)) if is_data else [entry]
 
 
-def _system(providers: list[Json], lost: list[str]) -> tuple[Json, list[Json]]:
+def _system(providers: list[Json], env: Json, lost: list[str]) -> tuple[Json, list[Json]]:
     """The first provider that can be a system, since a suite has one."""
     chosen, faults = None, []
     for provider in providers:
         try:
-            system = system_for(provider)
+            system = system_for(provider, env)
         except Gap as gap:
             faults.append(f"the provider {label(provider)}: {gap}")
             continue
@@ -112,12 +112,15 @@ def _system(providers: list[Json], lost: list[str]) -> tuple[Json, list[Json]]:
     return chosen
 
 
-def _graders(named: Json, system: Json) -> dict[str, Json]:
+def _graders(named: Json, system: Json, env: Json) -> dict[str, Json]:
     try:
-        grader = system if named is None else system_for(named)
+        grader = system if named is None else system_for(named, env)
     except Gap:
         grader = {}
-    return ({"grader": grader} if "openai" in grader else {}) | {"embeddings": {"model": EMBEDDINGS}}
+    if named is None and "openai" in grader:  # the system's temperature and stop words are not for grading
+        grader = {"openai": {key: value for key, value in grader["openai"].items() if key != "params"}}
+    embeddings = system_for({"id": f"openai:{EMBEDDINGS}", "config": {"omitDefaults": True}}, env)["openai"]
+    return ({"grader": grader} if "openai" in grader else {}) | {"embeddings": embeddings}
 
 
 def _needed(settings: dict[str, Json], cases: list[Carried], grader: Json, notes: list[str]) -> dict[str, Json]:

@@ -31,8 +31,8 @@ def label(provider: Json) -> str:
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", parts(provider)[0])
 
 
-def system_for(provider: Json) -> dict[str, Json]:
-    """Raises Gap."""
+def system_for(provider: Json, env: Json) -> dict[str, Json]:
+    """`env` is the config's own, which may point OpenAI's models at another server. Raises Gap."""
     name, rest = parts(provider)
     config = map_leaves(rest.get("config") or {}, lambda x: _ENV.sub(r"${\1}", x) if isinstance(x, str) else x)
     if not isinstance(config, dict):
@@ -40,10 +40,17 @@ def system_for(provider: Json) -> dict[str, Json]:
     if name == "echo":
         return {"command": ["cat"], "stdin": "text"}
     if model := _MODEL.fullmatch(name):
-        return {"openai": _model(model[1] or "chat", model[2], config)}
+        server = _server(rest.get("env")) or _server(env)
+        return {"openai": _model(model[1] or "chat", model[2], {"apiBaseUrl": server} | config)}
     if re.match(r"https?(://|$)", name):
-        return _http(config.get("url") or _ENV.sub(r"${\1}", name), config)
+        return _http(as_text(config.get("url") or _ENV.sub(r"${\1}", name)), config)
     raise Gap("only OpenAI-compatible, HTTP and echo providers have a like system here")
+
+
+def _server(env: Json) -> Json:
+    env = env if isinstance(env, dict) else {}
+    host = env.get("OPENAI_API_HOST")
+    return f"https://{host}/v1" if host else env.get("OPENAI_API_BASE_URL") or env.get("OPENAI_BASE_URL")
 
 
 def _only(config: dict[str, Json], known: tuple[str, ...]) -> None:

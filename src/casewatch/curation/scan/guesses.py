@@ -65,6 +65,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
     calls = [one.place for one in found.observed if one.kind == "model_call"]
     commands = [one for one in found.observed if one.kind == "command"]
     fitting = [f for f in reaching if f.parameter and _TAKES_A_QUESTION.search(f.parameter)]
+    fitting = [f for f in fitting if _ANSWERS.search(f.name) or not commands]  # beside a command, a mere helper
     # The outermost function is the product, with its retrieval and its rules; an inner one is only the model.
     if function := max(fitting, key=lambda f: (bool(_ANSWERS.search(f.name)), reaching[f]), default=None):
         how = "leads to a model call" if reaching[function] else "calls a model"

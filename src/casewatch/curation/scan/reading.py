@@ -15,7 +15,7 @@ MOST_NAMES, MOST_FILES, FILE_BYTES, SECONDS = 50_000, 1000, 512 * 1024, 5.0
 MANIFESTS = ("pyproject.toml", "package.json")
 CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".go", ".rb", ".java", ".kt", ".cs", ".rs", ".php")
 _SKIPPED = re.compile(
-    r"\..*|node_modules|vendor|third_party|site-packages|venv|env|dist|build|target|__pycache__|.*\.egg-info"
+    r"\..*|node_modules|vendor|third_party|site-packages|venv|env|(.*[-_])?dist|build|target|__pycache__|.*\.egg-info"
 )
 _SECRET_NAME = re.compile(r"(?i)secret|credential|passw|(^|[/_.-])(env|keys?|token|id_rsa|pem)([/_.-]|$)")
 _SECRET_TEXT = re.compile(
