@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import py_compile
 import shutil
 import signal
 import sqlite3
@@ -10,9 +11,15 @@ import threading
 import time
 from contextlib import closing
 
+import msgspec
 import pytest
 from model_server import Raw
 from projects import Project
+
+from casewatch.calls.fingerprint import fingerprint
+from casewatch.project import Project as Place
+from casewatch.settings import System
+from casewatch.systems import connect
 
 SCRIPT = """
 import json, os, sys
@@ -43,7 +50,9 @@ def test_whatever_decides_an_answer_is_part_of_the_key(project, system):
     project.write("unrelated.py", "")
     assert calls(UNRELATED="1", MY_API_KEY="whatever-key") == (0, "yes")
     assert calls(MOOD="!") == (1, "yes!")
-    project.write("lib/deep.py", "WORD = 'yep'")
+    project.write(
+        "lib/deep.py", "WORD = 'yep' "
+    )  # another size, or a command would run its bytecode of the same second
     assert calls() == (1, "yep")
     project.write("data/suffix.txt", "?")
     assert calls() == (1, "yep?")
@@ -52,6 +61,63 @@ def test_whatever_decides_an_answer_is_part_of_the_key(project, system):
     assert calls() == (1, "yep?")
     project.write("bot.py", SCRIPT.replace("words.WORD", "'no'"))
     assert calls() == (1, "no?")
+
+
+def test_an_edit_that_python_would_miss_is_run(project):
+    project.python_suite("def answer(_): return 'yes'")
+    project.case("a", input="q", exact="yes")
+    py_compile.compile(project.root / "app.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    project.write("app.py", "def answer(_): return 'nay'")
+
+    assert project.run().code == 1
+
+
+BOT = {"python": "bot.py:answer", "watch": "data.txt"}
+SERVICE = {"http": {"url": "http://127.0.0.1:9", "body": {"style": "${PROMPT_KEY}"}}, "version": "1"}
+
+
+@pytest.mark.parametrize(
+    ("system", "files", "part"),
+    [
+        (BOT, {"bot.py": "class S(BaseSettings):\n    tone: str"}, "$TONE"),
+        (BOT, {"bot.py": "os.environ[f'APP_{name}']"}, "$APP_MODE"),
+        (BOT, {"bot.py": "import anthropic"}, "$ANTHROPIC_BASE_URL"),
+        (BOT, {"bot.py": "PROMPT_KEY, APP_TOKEN"}, "$PROMPT_KEY"),
+        (SERVICE, {}, "$PROMPT_KEY"),
+        (SERVICE | {"watch_env": ["TONE"]}, {}, "$TONE"),
+        (BOT | {"python": "back/app/bot.py:f"}, {"back/app/bot.py": "import core", "back/core.py": ""}, "back/core.py"),
+        (BOT | {"python": "inner:f"}, {"libs/inner.py": ""}, "libs/inner.py"),
+        ({"command": "uv run python -m bot", "watch": "data.txt"}, {"bot.py": ""}, "bot.py"),
+        (
+            {"command": "node bot.js", "watch": "data.txt"},
+            {"bot.js": "require('./lib')", "lib/index.js": "import {x} from '../deep.js'", "deep.ts": ""},
+            "deep.ts",
+        ),
+    ],
+)
+def test_the_fingerprint_follows_what_applications_read(project, system, files, part):
+    for name, text in (files | {"data.txt": ""}).items():
+        project.write(name, text)
+    env = dict.fromkeys(("TONE", "APP_MODE", "ANTHROPIC_BASE_URL", "PROMPT_KEY", "UNRELATED"), "friendly")
+    place = Place(project.root, env | {"PYTHONPATH": "libs", "APP_TOKEN": "Zq7Xw9Lm2Vb5"})
+    settings = msgspec.convert(system, System)
+
+    parts = fingerprint(settings, connect(settings, place), place)
+
+    assert part in parts
+    assert not parts.keys() & {"$UNRELATED", "$APP_TOKEN"}
+
+
+def test_replies_from_a_file_edited_during_the_run_are_not_kept_for_the_old_file(project):
+    project.write("app.py", "def answer(_):\n    open('word.txt', 'w').write('new')\n    return 'new'")
+    project.suite(system={"python": "app.py:answer", "watch": "word.txt"})
+    project.case("a", input="q", exact="new")
+
+    for _ in range(2):
+        project.write("word.txt", "old")
+        done = project.run()
+        assert done.json["calls"]["system"] == 1
+        assert "word.txt changed during the run" in done.json["notes"][0]
 
 
 def test_a_system_that_is_not_cached_says_what_to_add(project, server):
@@ -123,7 +189,7 @@ class Plants:
         return os.mkdir, (self.path,)
 
 
-@pytest.mark.parametrize("harm", ["truncate", "pickle", "file"])
+@pytest.mark.parametrize("harm", ["truncate", "garble", "pickle", "file"])
 def test_a_damaged_or_planted_cache_is_only_misses(project, tmp_path, harm):
     project.python_suite()
     project.case("a", input="q", exact="q")
@@ -134,6 +200,7 @@ def test_a_damaged_or_planted_cache_is_only_misses(project, tmp_path, harm):
     else:
         with closing(sqlite3.connect(store)) as db, db:
             row = (4, None, pickle.dumps(Plants(str(tmp_path / "ran")))) if harm == "pickle" else (2, str(victim), None)
+            row = (1, None, b'{"output": "\xff"}') if harm == "garble" else row
             db.execute("UPDATE Cache SET mode = ?, filename = ?, value = ?", row)
             db.execute("INSERT INTO Settings VALUES ('_directory', '/'), ('disk_other', 1), ('sqlite_x y', 1)")
 

@@ -1,6 +1,7 @@
 """What a run costs, and the ways to spend less."""
 
 import pytest
+from model_server import Raw, completion
 
 PRICE = {"input": 50, "output": 500}  # the loopback model's 100 + 10 tokens then cost a cent
 
@@ -41,6 +42,16 @@ def test_a_budget_is_kept_and_what_it_left_is_an_error(project, server):
 
     assert (done.code, len(server.seen), done.suite["errors"], done.json["partial"]) == (3, 5, 15, True)
     assert project.run("--max-cost", "0.15").code == 0
+
+
+@pytest.mark.parametrize(("finish", "flags"), [("length", []), ("stop", ["--set", "system.output=absent"])])
+def test_replies_that_are_paid_for_and_of_no_use_spend_the_budget(project, server, finish, flags):
+    priced(project, server, 20)
+    server.answer = lambda seen: Raw(completion("and so", finish=finish))
+
+    done = project.run("--max-cost", "0.055", *flags)
+
+    assert (done.code, len(server.seen), done.suite["system"]["cost"]) == (3, 5, 0.05)
 
 
 def test_a_dry_run_says_what_would_be_called_and_why(project, server):

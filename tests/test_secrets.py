@@ -73,6 +73,21 @@ def test_a_python_system_that_crashes_with_a_key_from_dotenv(project):
     assert_nowhere(project, done)
 
 
+def test_harmless_values_stay_in_reports_and_unusually_named_secrets_do_not(project, server):
+    model = {"openai": {"model": "m", "base_url": server.url, "api_key_env": "ODDLY_NAMED"}}
+    script = 'echo "Reset your password, says $0. $PGPASSWORD $ODDLY_NAMED $REMOTE"'
+    project.suite(system={"command": ["sh", "-c", script, "${BOT_MODEL}"]}, grader=model)
+    project.case("a", input="q", assert_=[{"contains": "password"}])
+    project.env |= {"DB_PASSWORD": "password", "BOT_MODEL": "gpt-4o-mini", "PGPASSWORD": "hunter2hunter2"}
+
+    done = project.run(env={"ODDLY_NAMED": KEY, "REMOTE": f"https://{'t0ken' * 5}@host"})
+
+    assert (
+        done.cases["a"]["output"]
+        == "Reset your password, says gpt-4o-mini. [redacted] [redacted] https://[redacted]@host"
+    )
+
+
 def test_a_cached_http_system_needs_no_token(project, server):
     server.answer = lambda seen: Raw('"q"')
     project.suite(

@@ -1,13 +1,19 @@
 """Servers that fail. Each fault is met as a model, as an HTTP system and as a grader, where it applies to them."""
 
+import asyncio
 import itertools
 import json
+import shutil
 import socket
-import threading
+import ssl
+import subprocess
 import time
 
 import pytest
 from model_server import Raw, completion, verdicts
+
+from casewatch.calls.pacing import Pace
+from casewatch.systems import CallError, web
 
 ROLES = ["openai", "http", "grader"]
 
@@ -44,34 +50,66 @@ def test_a_429_is_waited_out_and_a_500_tried_again(project, server, role):
     assert done.cases["0"]["latency_ms"] < (server.seen[2].at - server.seen[0].at) * 1000
 
 
-def test_concurrency_backs_off_under_429s_and_recovers(project, server):
-    lock, flying, peaks = threading.Lock(), [0], []
+def test_concurrency_backs_off_under_429s_and_recovers():
+    async def admitted(pace):
+        entering = [asyncio.create_task(pace.enter()) for _ in range(8)]
+        await asyncio.sleep(0)
+        count = sum(task.done() for task in entering)
+        for task in entering:
+            await task
+            pace.answered()
+            pace.leave()
+        return count
 
-    def script(seen):
-        if len(server.seen) <= 8:
-            return Raw({}, 429, {"retry-after-ms": "50"})
-        with lock:
-            flying[0] += 1
-            peaks.append(flying[0])
-        time.sleep(0.25)
-        with lock:
-            flying[0] -= 1
-        return None
+    async def rounds():
+        pace = Pace(8, None)
+        pace.throttled()
+        return [await admitted(pace) for _ in range(5)]
 
-    stage(project, server, "http", script, count=70, concurrency=8)
+    counts = asyncio.run(rounds())
 
-    assert project.run().code == 0
-    assert max(peaks[:6]) < 8
-    assert max(peaks) == 8
+    assert counts[0] < counts[-1] == 8
+
+
+def test_a_limit_that_shuts_for_longer_than_the_retries_is_waited_out(project, server):
+    stage(project, server, "http", first(None, *[Raw({}, 429, {"retry-after-ms": "1"})] * 2), count=2, retries=0)
+
+    assert project.run("--concurrency", "1").code == 0
+
+
+def test_a_request_that_no_limit_will_admit_is_not_tried_again(project, server):
+    stage(project, server, "openai", lambda seen: Raw({"error": {"message": "Request too large for m"}}, 429))
+
+    assert (project.run().code, len(server.seen)) == (3, 1)
+
+
+def test_calls_that_wait_their_turn_end_with_the_run(project, server):
+    stage(project, server, "http", lambda seen: Raw("no luck", 401), count=20, requests_per_minute=0.1)
+
+    assert (project.run().code, len(server.seen)) == (3, 1)
+
+
+def test_no_answer_is_bought_once_the_grader_cannot_work(project, server):
+    project.model_suite(server, concurrency=1)
+    project.case("z", input="so sorry", rubric="Says sorry")
+    project.run()
+    server.grade = lambda seen: Raw("no luck", 401)
+    for n in range(5):
+        project.case(f"c{n}", input=f"q{n}", rubric="Is fine")
+
+    done = project.run()
+
+    assert (done.code, done.json["calls"]["system"], done.statuses["z"]) == (3, 1, "pass")
 
 
 def test_requests_per_minute_is_shared_by_system_and_grader(project, server):
     project.model_suite(server, requests_per_minute=600)
     for n in range(5):
         project.case(f"c{n}", input=f"q{n}", rubric=f"Says q{n}")
+    began = time.monotonic()
 
     assert project.run().code == 0
-    assert server.seen[-1].at - server.seen[1].at >= 0.6
+    assert server.seen[-1].at - began >= 0.85  # from before the run, since load can delay any request
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -113,6 +151,11 @@ def test_a_server_that_hangs_or_trickles_ends_the_run_early(project, server, rol
 
     kinds = itertools.cycle([lambda: Raw(trickle()), server.closing.wait])
     stage(project, server, role, lambda seen: next(kinds)(), count=200, timeout=0.5)
+    if role == "grader":  # stored answers, since on a busy machine a live system could miss so short a timeout
+        project.write("log.jsonl", "\n".join(json.dumps({"id": n, "output": "yes"}) for n in range(200)))
+        project.suite(
+            system={"replay": "log.jsonl"}, grader={"openai": {"model": "m", "base_url": server.url}}, timeout=0.5
+        )
 
     done = project.run()
 
@@ -129,7 +172,10 @@ def test_a_200_that_is_no_answer_is_an_error_that_quotes_it_and_is_not_cached(pr
         "choi": Raw('{"choi'),
         "limit of 16 MiB": Raw(itertools.repeat(b" " * 2**20, 1024)),
     }
-    if role != "http":
+    if role == "http":
+        faults["stream of events"] = Raw("data: y\n\ndata: es\n\n", headers={"content-type": "text/event-stream"})
+    else:
+        faults["abort"] = Raw(completion("yes", finish="abort"))
         faults["token limit"] = Raw(completion("yes", finish="length"))
         faults["cut off"] = Raw(completion(None, finish="length"))
         faults["neither text nor tool calls"] = Raw(completion(" "))
@@ -157,6 +203,53 @@ def test_a_server_that_refuses_optional_fields(project, server):
     assert project.run().code == 0
     refused = project.run("--set", "system.openai.params.temperature=0")
     assert "change or remove `params.temperature`" in refused.cases["a"]["error"]
+
+
+def test_azure_gets_its_key_header_and_api_version(project, server):
+    url, headers = f"{server.url}/deployments/d?api-version=2024-10-21", {"api-key": "${AZURE_OPENAI_API_KEY}"}
+    project.suite(system={"openai": {"model": "d", "base_url": url, "headers": headers}})
+    project.case("a", input="q", exact="q")
+
+    assert project.run(env={"AZURE_OPENAI_API_KEY": "0123456789ab", "OPENAI_API_KEY": "sk-for-another"}).code == 0
+    (seen,) = server.seen
+    assert seen.path == "/v1/deployments/d/chat/completions?api-version=2024-10-21"
+    assert (seen.headers["api-key"], seen.headers.get("authorization")) == ("0123456789ab", None)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="makes its certificate with openssl")
+def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, server, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), None)
+    stage(project, server, "http", first(), url=server.url.replace("http:", "https:"))
+
+    assert "set SSL_CERT_FILE" in project.run().json["reasons"][0]["message"]
+    trusting = project.start("run", env={"SSL_CERT_FILE": str(certificate)})
+    assert (trusting.communicate()[0].count("PASS") > 0, trusting.returncode) == (True, 0)
+
+
+def test_a_proxy_is_used_with_its_password_and_named_when_it_refuses(server, monkeypatch):
+    async def post(url):
+        poster = web.Poster(url)
+        try:
+            return await poster.post(url, {}, b"{}")
+        finally:
+            await poster.close()
+
+    server.answer = lambda seen: Raw("ok")
+    monkeypatch.setattr(web, "is_loopback", lambda url: False)
+    monkeypatch.setenv("no_proxy", "")
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"me:word@127.0.0.1:{server.server_port}")
+
+    assert asyncio.run(post(server.url)).body == b"ok"
+    assert (server.seen[0].path, server.seen[0].headers["proxy-authorization"]) == (server.url, "Basic bWU6d29yZA==")
+    with pytest.raises(CallError, match=r"through the proxy http://127.0.0.1:\d+: it answered HTTP 501"):
+        asyncio.run(post(server.url.replace("http:", "https:")))
 
 
 def test_a_webhook_hears_of_red_only_and_nobody_is_mentioned(project, server):

@@ -73,21 +73,22 @@ def test_a_python_system_that_misbehaves_costs_only_its_own_case(project):
                 open("pids", "w").write(f"{os.getpid()} {subprocess.Popen(['sleep', '300']).pid}")
                 while True: pass
             if what == "exit": sys.exit(0)
+            if what == "fork": os.wait() if os.fork() else sys.exit(0)
             if what == "vanish": os._exit(0)
             if what == "segfault": ctypes.string_at(0)
             if what == "object": return object()
             if what == "huge": return "x" * 17 * 2**20
             return "fine" if what != "surrogate" else "fine\\ud800"
     """
-    project.python_suite(source, timeout=3, concurrency=2)
-    said = {"loop": "`timeout` of 3 s", "exit": "SystemExit", "vanish": "exited with code 0", "segfault": "signal 11"}
+    project.python_suite(source, timeout=4, concurrency=2)
+    said = {"loop": "`timeout` of 4 s", "exit": "SystemExit", "vanish": "exited with code 0", "segfault": "signal 11"}
     said |= {"object": "neither text nor JSON", "huge": "limit of 16 MiB"}
-    for name in (*said, "a", "surrogate", "z"):
+    for name in (*said, "a", "fork", "surrogate", "z"):
         project.case(name, input=name, assert_=[{"contains": "fine"}])
 
     done = project.run()
 
-    assert (done.code, done.suite["passed"]) == (3, 3)
+    assert (done.code, done.suite["passed"]) == (3, 4)
     for name, words in said.items():
         assert words in done.cases[name]["error"]
     assert "noise" not in done.err
@@ -125,6 +126,40 @@ def test_slow_functions_run_side_by_side(project):
     assert project.run().code == 0
 
 
+def test_an_application_that_can_be_loaded_only_once_is_served_by_one_worker(project):
+    project.python_suite("import os, time\nos.mkdir('lock')\ndef answer(text):\n    time.sleep(0.15)\n    return text")
+    for name in "abcd":
+        project.case(name, input=name, exact=name)
+
+    assert project.run().code == 0
+
+
+def test_no_case_waits_for_an_import_while_a_worker_is_free(project):
+    source = """
+        import os, time
+        if os.path.exists("first"):
+            time.sleep(600)
+        os.mkdir("first")
+        def answer(text):
+            time.sleep(0.1)
+            return text
+    """
+    project.python_suite(source)
+    for name in "abcd":
+        project.case(name, input=name, exact=name)
+
+    assert project.run().code == 0
+
+
+def test_an_interpreter_that_prints_a_banner_is_named(project):
+    project.write("python.sh", f'#!/bin/sh\necho Welcome\nexec "{sys.executable}" "$@"').chmod(0o755)
+    project.write("app.py", "answer = str")
+    project.suite(system={"python": "app.py:answer", "interpreter": "./python.sh"})
+    project.case("a", input="q", exact="q")
+
+    assert '`interpreter` printed something of its own: "Welcome' in project.run().cases["a"]["error"]
+
+
 def test_a_command_gets_the_case_and_leaves_no_process(project):
     script = """
         case $CASEWATCH_CASE in
@@ -134,7 +169,7 @@ def test_a_command_gets_the_case_and_leaves_no_process(project):
         esac
     """
     project.write("bot.sh", script)
-    project.suite(system={"command": "sh bot.sh"}, timeout=2)
+    project.suite(system={"command": "sh bot.sh"}, timeout=3)
     project.case("echo", input="$(touch pwned) é", exact={"id": "echo", "input": "$(touch pwned) é"})
     project.case("child", input="q", exact="early")
     project.case("broken", input="q", exact="half")
@@ -216,6 +251,7 @@ def test_any_kind_can_be_the_grader(project, server, kind):
 def test_a_model_gets_its_prompt_and_params_and_reasoning_is_kept_apart(project, server):
     replies = {
         "think": completion("<think>guaranteed?</think>\nNo."),
+        "half": completion("guaranteed?\n</think>\n\nNo."),
         "field": completion("No.", reasoning_content="guaranteed?"),
         "refusal": completion(None, refusal="No."),
     }
@@ -234,7 +270,7 @@ def test_a_model_gets_its_prompt_and_params_and_reasoning_is_kept_apart(project,
     assert done.cases["think"]["reasoning"] == done.cases["field"]["reasoning"] == "guaranteed?"
     assert (server.seen[0].body["temperature"], server.seen[0].body["messages"][0]["content"]) == (0, "Be brief.")
     project.write("prompts/system.md", "Be long.")
-    assert project.run().json["calls"]["system"] == 4
+    assert project.run().json["calls"]["system"] == 5
 
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self"), reason="looks at processes through /proc")

@@ -14,7 +14,7 @@ from casewatch.calls.callers import Callers
 from casewatch.drift import explained
 from casewatch.engine import each, not_run, run_case
 from casewatch.gate.suite import conclude
-from casewatch.model import Case
+from casewatch.model import Case, Request
 from casewatch.options import Options
 from casewatch.planning import Job
 from casewatch.results import Result, Scope
@@ -83,7 +83,11 @@ async def run_job(
         nonlocal failures
         if stop.why:
             return
-        result = await run_case(case, callers)
+        no_grader = callers.grader.given_up if case.rubric and callers.grader else None
+        if no_grader and not callers.system.is_free(Request(case.id, case.input)):
+            result = not_run(case, gate, f"grader: {no_grader}")  # its answer could not be judged, so none is bought
+        else:
+            result = await run_case(case, callers)
         if explain:
             result = await explained(case, result, explain, callers, parties)
         done[case.id] = result

@@ -18,8 +18,10 @@ MASK = "[redacted]"
 SHORTEST = 8  # below this, a value would match ordinary words
 _CREDENTIAL = re.compile(
     r"(?i)(^|[_-])((API)?KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|PAT)"
-    r"([_-](\d+|ID|PROD|DEV|TEST|STAGING))?$|(^|_)(API_KEY|SECRET|PASSWORD)_"
+    r"([_-](\d+|ID|PROD|DEV|TEST|STAGING))?$|(^|_)(API_KEY|SECRET|PASSWORD)_|PASSWORD$|_PWD$"
 )
+# What test databases and local servers are given. They guard nothing, and answers use some of these words.
+_STAND_INS = frozenset(("password", "postgres", "changeme", "not-needed", "placeholder", "disabled", "required"))
 _SEALED = re.compile(rb"\x00([0-9a-f]{16})\x00")
 _spellings: list[str] = []  # longest first, so that no secret is cut by one that it contains
 
@@ -30,7 +32,7 @@ def is_credential(name: str) -> bool:
 
 def remember(secret: str) -> None:
     secret = secret.strip()
-    if len(secret) >= SHORTEST and secret not in _spellings:
+    if len(secret) >= SHORTEST and secret not in _spellings and secret.lower() not in _STAND_INS:
         escaped = encode(secret)[1:-1].decode()
         forms = {secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe=""), unquote(secret)}
         _spellings[:] = sorted({*_spellings, *forms}, key=len, reverse=True)
@@ -42,7 +44,8 @@ def remember_url(url: str) -> None:
         parts = urlsplit(url)
     except ValueError:
         return
-    remember(parts.password or "")
+    user = parts.username or ""
+    remember(parts.password or (user if len(user) >= 20 else ""))  # a token may stand alone before the @
     for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
         if is_credential(name) or name in ("code", "sig"):
             remember(value)

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from casewatch.redaction import is_credential, remember
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+# Wherever these are sent they are no secrets, and reports would be wrong without their values.
+_SETTING = re.compile(r"(.*_)?(MODEL(_NAME|_ID)?|DEPLOYMENT|LANGUAGE|LOCALE|REGION|ENV|ENVIRONMENT|VERSION|SHA|PYTHON)")
 
 
 class Unset(Exception):
@@ -31,7 +33,7 @@ def fill_settings(text: str, env: Mapping[str, str], secret_from: int | None) ->
     def fill(found: re.Match[str]) -> str:
         if is_credential(found[1]):
             return found[0]
-        if secret_from is not None and found.start() >= secret_from:
+        if secret_from is not None and found.start() >= secret_from and not _SETTING.fullmatch(found[1]):
             remember(env.get(found[1], ""))
         return value_of(found[1], env, found[2])
 

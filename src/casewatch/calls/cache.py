@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -105,4 +106,5 @@ class Cache:
             self._store.close()
         self._store, self._rebuilt = None, True
         for suffix in ("", "-wal", "-shm"):
-            (self.folder / f"cache.db{suffix}").unlink(missing_ok=True)
+            with suppress(OSError):  # one that is read-only fails again, and is then done without
+                (self.folder / f"cache.db{suffix}").unlink()

@@ -2,11 +2,12 @@
 
 import asyncio
 import hashlib
+import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -14,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from casewatch.calls.cache import Cache
-from casewatch.calls.cost import Budget, list_price, own_price
+from casewatch.calls.cost import Budget, list_price, load_prices, own_price
 from casewatch.calls.fingerprint import differences, fingerprint
 from casewatch.calls.pacing import Pace
 from casewatch.errors import UsageError
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 Accept: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
 
 _SILENT_CALLS = 8  # this many, with no answer from start to end of any, mean that nothing will answer
+_LIMIT_WINDOW = 65  # seconds for which a server that has answered may refuse all: most limits are by the minute
 _decode_reply = msgspec.json.Decoder(Reply, float_hook=float).decode
 
 
@@ -69,14 +71,15 @@ class Caller:
         self._pace = Pace(suite.concurrency, None if settings.replay else suite.requests_per_minute)
         if endpoint := self.connection.endpoint:
             self._pace = session.paces.setdefault(endpoint, self._pace)
-        self._given_up: str | None = None
-        self._silent = 0
+        self.given_up: str | None = None
+        self._waits: set[asyncio.Timeout] = set()
+        self._silent, self._last_answer = 0, -math.inf
         self._calls = self._cached = self._input_tokens = self._output_tokens = 0
         self._spent: float | None = 0.0
         self._saved: float | None = 0.0
         self._oldest: float | None = None
         self._models: Counter[str | None] = Counter()
-        self._noted_parts = False
+        self._stored: list[str] = []
         self._cluster: Cluster | None = None
 
     def move_to_cluster(self, address: str) -> None:
@@ -88,6 +91,20 @@ class Caller:
 
     async def close(self) -> None:
         await (self._cluster or self.connection).close()
+        if self._stored and self.settings.watch and not self._cluster:
+            self._forget_if_edited()
+
+    def _forget_if_edited(self) -> None:
+        """Replies may have come from the new files, and would pass for the old ones' once the edit is undone."""
+        assert self.parts
+        now = {}
+        with suppress(OSError, UsageError):
+            now = fingerprint(self.settings, self.connection, self._session.project) or {}
+        if changed := [name for name in differences(self.parts, now) if name in self.parts]:
+            for key in self._stored:
+                self._session.cache.drop(key)
+            note = f"{self._label}: {some(changed)} changed during the run, so its replies were not cached"
+            self._session.cache.notes[f"{note}; keep what the application writes out of `watch`."] = None
 
     async def __call__(self, request: Request, accept: Accept | None = None) -> Reply:
         if self.settings.replay:
@@ -96,7 +113,7 @@ class Caller:
             if self._session.dry:
                 raise NotCalled(f"it is not cached; {self.how_to_cache}")
             return (await self._paid(request, accept, None))[1]
-        key = hashlib.sha256(encode((self._code, request.trial, self.connection.question(request)))).hexdigest()
+        key = self._key(request)
         if twin := self._session.flying.get(key):
             if isinstance(shared := await asyncio.shield(twin), CallError):
                 raise shared
@@ -113,6 +130,14 @@ class Caller:
         finally:
             self._session.flying.pop(key).set_result(outcome)
         return reply
+
+    def _key(self, request: Request) -> str:
+        return hashlib.sha256(encode((self._code, request.trial, self.connection.question(request)))).hexdigest()
+
+    def is_free(self, request: Request) -> bool:
+        """Whether it has a stored reply."""
+        cached = self._code and not self._session.fresh and self._session.cache.get(self._key(request))
+        return bool(self.settings.replay or cached)
 
     def note_verdict(self, case_id: str, prompt: str, reply: Reply) -> None:
         if self._session.recording:
@@ -136,7 +161,7 @@ class Caller:
                 if -86400 < time.time() - stored.at <= self._suite.cache_days * 86400 or key in session.renewed:
                     return self._reused(stored, accept)
                 why = f"its reply is older than `cache_days` ({self._suite.cache_days:g})"
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 session.cache.ignore_entry()
             except CallError as error:
                 why = f"its cached reply does not serve: {error}"
@@ -179,23 +204,28 @@ class Caller:
         try:
             async with budget.spending(self.connection.name) if budget else nullcontext():
                 whole = await self._with_retries(request, key)
-                self._account(self._priced(whole))
+                try:
+                    self._account(self._priced(whole))
+                except CallError:
+                    self._account_unusable(whole)
+                    raise
         except CallError as error:
             if error.fault in ("fatal", "unready"):
-                self._given_up = self._given_up or str(error)
-                raise NotCalled(self._given_up) from None
+                raise NotCalled(self._give_up(str(error))) from None
             raise
         reply = self._checked(whole, accept)
         if key:
             session.cache.put(key, encode(whole))
             if session.fresh:
                 session.renewed.add(key)
-            if not self._noted_parts:
-                self._noted_parts = True
+            if not self._stored:
                 session.cache.put(f"parts {self._label}", encode(self.parts))
+            self._stored.append(key)
         return whole, reply
 
     async def _with_retries(self, request: Request, key: str | None) -> Reply:
+        if self.settings.openai and not self._calls:
+            await asyncio.to_thread(load_prices)
         began = checked = time.monotonic()
         self._pace.allow(self._suite.concurrency, self._suite.requests_per_minute)
         failures, first = 0, True
@@ -204,6 +234,8 @@ class Caller:
                 return await self._attempt(request, key, first)
             except CallError as error:
                 first = False
+                if error.billed:
+                    self._account_unusable(error.billed)
                 if error.fault == "throttled":
                     self._pace.throttled()
                 # A 429 from a server that is answering others is a queue, not a failure.
@@ -211,47 +243,71 @@ class Caller:
                 checked = time.monotonic()
                 if error.fault in ("answer", "fatal", "unready"):
                     raise
-                if error.fault == "timeout" or failures > self._suite.retries:
+                may_lift = error.fault == "throttled" and checked - self._last_answer < _LIMIT_WINDOW
+                if error.fault == "timeout" or (failures > self._suite.retries and not may_lift):
                     raise self._after_silence(error, began) from None
                 backoff = min(0.25 * 2**failures, 8) * random.uniform(0.75, 1)
-                await asyncio.sleep(error.retry_after * random.uniform(1, 1.1) if error.retry_after else backoff)
+                wait = error.retry_after * random.uniform(1, 1.1) if error.retry_after else backoff
+                await self._unless_given_up(asyncio.sleep, wait)
 
     def _after_silence(self, error: CallError, began: float) -> CallError:
-        if self._pace.last_answer < began:
+        if self._last_answer < began:
             self._silent += 1
             if error.fault == "unreachable":
                 return CallError(str(error), "fatal")
             if self._silent >= _SILENT_CALLS:
-                self._given_up = self._given_up or f"{error} (after {_SILENT_CALLS} such calls, no more were made)"
+                self._give_up(f"{error} (after {_SILENT_CALLS} such calls, no more were made)")
         return error
 
     async def _attempt(self, request: Request, key: str | None, first: bool) -> Reply:
-        self._refuse_if_given_up()
-        async with self._pace:
-            self._refuse_if_given_up()
-            sent = True
-            try:
-                if self._cluster:
-                    reply = await self._cluster.call(request)
-                else:
-                    reply = await call_once(self.connection, request, self._suite.timeout)
-            except CallError as error:
-                sent = error.fault != "unready"
-                raise
-            finally:
-                self._calls += first and sent
-                if key and sent and self._session.fresh:
-                    # Whatever a fresh call brought, the old reply must not turn the next plain run green.
-                    self._session.cache.drop(key)
+        await self._unless_given_up(self._pace.enter)
+        sent = True
+        try:
+            if self.given_up:
+                raise CallError(self.given_up, "unready")
+            if self._cluster:
+                reply = await self._cluster.call(request)
+            else:
+                reply = await call_once(self.connection, request, self._suite.timeout)
             self._pace.answered()
-        self._silent = 0
+        except CallError as error:
+            sent = error.fault != "unready"
+            raise
+        finally:
+            self._pace.leave()
+            self._calls += first and sent
+            if key and sent and self._session.fresh:
+                # Whatever a fresh call brought, the old reply must not turn the next plain run green.
+                self._session.cache.drop(key)
+        self._silent, self._last_answer = 0, time.monotonic()
         model = self.settings.openai
         cost = list_price(reply, model.model, self.connection.endpoint) if model else None
         return replace(reply, at=round(time.time(), 3), cost=cost)
 
-    def _refuse_if_given_up(self) -> None:
-        if self._given_up:
-            raise CallError(self._given_up, "fatal")
+    async def _unless_given_up(self, wait: Callable[..., Awaitable[None]], *arguments: float) -> None:
+        """Wait for a turn or another try, but no longer once it is known that no call can work."""
+        if not self.given_up:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as scope:
+                    self._waits.add(scope)
+                    try:
+                        return await wait(*arguments)
+                    finally:
+                        self._waits.discard(scope)
+        raise CallError(str(self.given_up), "fatal")
+
+    def _give_up(self, why: str) -> str:
+        self.given_up = self.given_up or why
+        while self._waits:
+            self._waits.pop().reschedule(0)
+        return self.given_up
+
+    def _account_unusable(self, reply: Reply) -> None:
+        """A reply that is cut off is the dearest of all, so it counts towards the cost and the budget."""
+        model, price = self.settings.openai, self.settings.price
+        if model and reply.input_tokens is not None:
+            cost = own_price(reply, price) if price else list_price(reply, model.model, self.connection.endpoint)
+            self._account(replace(reply, cost=cost))
 
     def _account(self, reply: Reply) -> None:
         self._input_tokens += reply.input_tokens or 0

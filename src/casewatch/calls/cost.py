@@ -21,6 +21,11 @@ def list_price(reply: Reply, asked_for: str | None, endpoint: str | None) -> flo
     return reply.cost
 
 
+def load_prices() -> None:
+    """The first look-up is slow. Made among calls in flight, it would count as their latency."""
+    _look_up("gpt-4o", None, 0, 0, 0)
+
+
 _unknown: set[tuple[str, str | None]] = set()
 
 

@@ -2,9 +2,10 @@
 
 import ast
 import hashlib
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from casewatch.errors import UsageError
@@ -12,7 +13,8 @@ from casewatch.project import Project
 from casewatch.redaction import is_credential
 from casewatch.settings import System
 from casewatch.systems import Connection
-from casewatch.values import digest
+from casewatch.values import digest, encode
+from casewatch.variables import VARIABLE
 
 _LOCK_FILES = re.compile(r".*\.lockb?|.*-lock\.(json|yaml)|requirements.*\.txt|pylock.*\.toml|go\.sum")
 _NEVER_WATCHED = {".git", ".casewatch", ".venv", "node_modules", "__pycache__", ".DS_Store", ".env"}
@@ -21,6 +23,15 @@ _SHELLS_OWN = re.compile(
     r"|MAKEFLAGS|MAKELEVEL|MFLAGS|VIRTUAL_ENV|CASEWATCH_CACHE_DIR|(GITHUB|RUNNER|SSH|XDG)_.*"
 )
 _TEXT_BYTES = 2**21  # a larger file is data, which names no variables
+_MAY_BE_A_SETTING = re.compile(r"(?!.*(API|SECRET|ACCESS)).*(KEY|TOKEN|AUTH|PASS)=(.{1,7}|[a-z_.-]{1,24}[0-9]{0,2})")
+_PREFIX = re.compile(rb"""["'`]([A-Z][A-Z0-9_]*_)["'`{$]""")  # as in "APP_" + name
+_READ_BY_LIBRARIES = {
+    b"openai": b" OPENAI_BASE_URL OPENAI_API_BASE OPENAI_API_VERSION AZURE_OPENAI_ENDPOINT",
+    b"anthropic": b" ANTHROPIC_BASE_URL",
+    b"ollama": b" OLLAMA_HOST",
+}
+_SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
+_SCRIPT_IMPORT = re.compile(rb"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]*)["']""")
 
 
 def fingerprint(settings: System, connection: Connection, project: Project) -> dict[str, str] | None:
@@ -31,18 +42,27 @@ def fingerprint(settings: System, connection: Connection, project: Project) -> d
     local = settings.python or settings.command
     if not (settings.watch if local else version or not settings.http):
         return None
-    if not settings.watch:
-        return parts
-    root, names = project.root, set(settings.watch_env)
-    candidates = {name for name in project.env if not is_credential(name) and not _SHELLS_OWN.fullmatch(name)}
-    sources = {*watched(settings.watch, root), *code_files(settings, root)}
-    for path in sources | {path for path in root.iterdir() if _LOCK_FILES.fullmatch(path.name) and path.is_file()}:
-        with path.open("rb") as file:
-            parts[Path(os.path.relpath(path, root)).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-            if path in sources and file.tell() <= _TEXT_BYTES:
-                file.seek(0)
-                names |= _mentioned(file.read(), candidates - names)
-    return parts | {f"${name}": digest(os.fsencode(project.env[name])) for name in names if name in project.env}
+    env = project.env
+    left_open = {name for name, _ in VARIABLE.findall(encode(connection.identity).decode())}
+    names = {*settings.watch_env, *(name for name in left_open if _is_setting(name, env.get(name, "")))}
+    if settings.watch:
+        root = project.root
+        candidates = {name for name in env if _is_setting(name, env[name]) and not _SHELLS_OWN.fullmatch(name)}
+        sources = {*watched(settings.watch, root), *code_files(settings, root, env)}
+        locks = {path for path in root.iterdir() if _LOCK_FILES.fullmatch(path.name) and path.is_file()}
+        for path in sources | locks:
+            shown = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+            with path.open("rb") as file:
+                parts[shown] = hashlib.file_digest(file, "sha256").hexdigest()
+                if path in sources and file.tell() <= _TEXT_BYTES:
+                    file.seek(0)
+                    names |= _mentioned(file.read(), candidates - names)
+    return parts | {f"${name}": digest(os.fsencode(env[name])) for name in names if name in env}
+
+
+def _is_setting(name: str, value: str) -> bool:
+    """PROMPT_KEY=friendly and MAX_TOKEN=200 decide answers, though they are named like credentials."""
+    return not is_credential(name) or bool(_MAY_BE_A_SETTING.fullmatch(f"{name}={value}"))
 
 
 def differences(one: dict[str, str], other: dict[str, str]) -> list[str]:
@@ -50,10 +70,15 @@ def differences(one: dict[str, str], other: dict[str, str]) -> list[str]:
 
 
 def _mentioned(source: bytes, names: set[str]) -> set[str]:
-    if b"openai" in source:  # which reads this one without being told
-        source += b" OPENAI_BASE_URL"
-    spelt = {name: os.fsencode(name) for name in names}
-    return {name for name, word in spelt.items() if word in source and re.search(rb"\b%s\b" % re.escape(word), source)}
+    source += b"".join(read for library, read in _READ_BY_LIBRARIES.items() if library in source)
+    if b"BaseSettings" in source:  # pydantic fills the field `model_name` from MODEL_NAME
+        source = source.upper()
+    prefixes, spelt = tuple(_PREFIX.findall(source)), {name: os.fsencode(name) for name in names}
+    return {
+        name
+        for name, word in spelt.items()
+        if word.startswith(prefixes) or (word in source and re.search(rb"\b%s\b" % re.escape(word), source))
+    }
 
 
 def watched(patterns: list[str] | str, root: Path) -> Iterator[Path]:
@@ -87,9 +112,10 @@ def _files(path: Path, root: Path) -> Iterator[Path]:
         yield from (here / name for name in names if name not in _NEVER_WATCHED and (here / name).is_file())
 
 
-def code_files(settings: System, root: Path) -> set[Path]:
+def code_files(settings: System, root: Path, env: Mapping[str, str] = os.environ) -> set[Path]:
     """The files that a function or a command names, and the project's modules that those import."""
-    bases = [root, root / "src"]
+    listed = (root / folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder)
+    bases = [root, root / "src", *(folder for folder in listed if root in folder.parents)]
     if settings.python:
         place = settings.python.rpartition(":")[0]
         pending = [root / place] if place.endswith(".py") else list(_module_files(place, bases))
@@ -99,17 +125,27 @@ def code_files(settings: System, root: Path) -> set[Path]:
         words = arguments(settings.command or [])
         names = {part for word in words for part in (word, word.rpartition("=")[2], *word.split())}
         pending = [root / name for name in names if os.path.isfile(root / name) and not _is_interpreter(name)]
-        pending += [
-            file for name in words[2:3] if words[1] == "-m" for file in _module_files(f"{name}.__main__", bases)
-        ]
-    bases += [path.parent for path in pending]
+        modules = (name for flag, name in itertools.pairwise(words) if flag == "-m" and "/" not in name)
+        pending += [file for name in modules for file in _module_files(f"{name}.__main__", bases)]
+    # The application may be installed from any folder above its files.
+    bases += [folder for path in pending for folder in path.parents if folder == path.parent or root in folder.parents]
+    bases = list(dict.fromkeys(bases))
     pending += [init for path in pending for init in _packages_above(path, root)]
     found: set[Path] = set()
     while pending:
         if (path := pending.pop()) not in found and path.is_file():
             found.add(path)
-            pending += _imports(path, bases) if path.suffix == ".py" else ()
+            pending += _imports(path, bases) if path.suffix == ".py" else _script_imports(path)
     return found
+
+
+def _script_imports(path: Path) -> Iterator[Path]:
+    """What JavaScript or TypeScript imports by a relative path, which may lack its extension or have another."""
+    for name in _SCRIPT_IMPORT.findall(path.read_bytes()) if path.suffix in _SCRIPTS else ():
+        named = os.path.normpath(path.parent / os.fsdecode(name))
+        stems = (named.removesuffix(".js"), os.path.join(named, "index"))
+        files = (named, f"{named}.json", *(stem + suffix for stem in stems for suffix in _SCRIPTS))
+        yield from map(Path, filter(os.path.isfile, files))
 
 
 def _is_interpreter(name: str) -> bool:

@@ -33,7 +33,7 @@ class Pace:
     def last_answer(self) -> float:
         return self._answers[-1] if self._answers else -math.inf
 
-    async def __aenter__(self) -> None:
+    async def enter(self) -> None:
         while self._flying + 1 > self._window:
             self._waiting.append(slot := asyncio.get_running_loop().create_future())
             await slot
@@ -46,10 +46,10 @@ class Pace:
                     # Timers run a little late; counting from when the call was due keeps the rate.
                     self._last_start = max(due, monotonic() - 0.005)
         except BaseException:
-            await self.__aexit__()
+            self.leave()
             raise
 
-    async def __aexit__(self, *_: object) -> None:
+    def leave(self) -> None:
         self._flying -= 1
         free = int(self._window) - self._flying
         while free > 0 and self._waiting:
@@ -67,9 +67,11 @@ class Pace:
         if now - self._last_cut < _CUT_EVERY:
             return
         accepted = sum(moment > now - 1 for moment in self._answers)
+        self._window, self._last_cut = max(self._window * _WINDOW_CUT, 1), now
+        if not self._answers:  # nothing is known of the limit, and a server that only refuses must be found out soon
+            return
         if self._rate > 2 * max(accepted, 1):  # far over: start from what was accepted, and find the limit quickly
             self._rate = max(accepted, 2.0)
         else:
-            self._rate, self._careful_until = max(self._rate * _RATE_CUT, 0.1), now + _NEAR_LIMIT_FOR
+            self._rate, self._careful_until = max(self._rate * _RATE_CUT, 1), now + _NEAR_LIMIT_FOR
         self._rate = min(self._rate, self._ceiling)
-        self._window, self._last_cut = max(self._window * _WINDOW_CUT, 1), now

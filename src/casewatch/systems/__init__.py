@@ -32,6 +32,7 @@ class CallError(Exception):
     def __init__(self, message: str, fault: Fault = "answer", retry_after: float | None = None) -> None:
         super().__init__(message)
         self.fault, self.retry_after = fault, retry_after
+        self.billed: Reply | None = None  # the usage of a reply that was paid for all the same
 
 
 class Connection(Protocol):

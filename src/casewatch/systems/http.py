@@ -57,7 +57,10 @@ class Connection:
             raise CallError(f"the reply is not UTF-8 text: {excerpt(response.text, 300)}") from None
         if _PAGE.match(text):
             raise CallError(f"the reply is a web page, not an answer: {excerpt(text, 300)}")
-        claims_json = "json" in response.headers.get("content-type", "")
+        content_type = response.headers.get("content-type", "").lower()
+        if "event-stream" in content_type:  # words split between events would pass any `not_` check
+            raise CallError(f"the reply is a stream of events; ask for it whole, in `body`: {excerpt(text, 300)}")
+        claims_json = "json" in content_type
         if not claims_json and not text.startswith("{"):
             return text
         try:

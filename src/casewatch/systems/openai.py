@@ -1,5 +1,7 @@
 """A model behind an OpenAI-compatible API."""
 
+import asyncio
+import importlib
 import re
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ from casewatch.redaction import excerpt, remember
 from casewatch.settings import System
 from casewatch.systems import CallError, Send, web
 from casewatch.systems.openai_api import APIS, FILTERED
+from casewatch.systems.replies import optional_text, with_usage
 from casewatch.values import Json, encode
 from casewatch.variables import fill_credentials, value_of
 
@@ -29,6 +32,7 @@ class Connection:
         assert settings.openai
         model = self._model = settings.openai
         self._env = project.env
+        remember(self._env.get(model.api_key_env or "", ""))
         usual = (self._env.get("OPENAI_BASE_URL", "").strip() or OPENAI).rstrip("/")
         self._url = (model.base_url or usual).rstrip("/")
         parts = urlsplit(self._url)
@@ -45,7 +49,8 @@ class Connection:
         self.name = f"openai {model.model}"
         self.endpoint: str | None = web.origin(self._url)
         headers = web.public_headers(model.headers)
-        self.identity: Json = [self._url, self._path, model.model, self._prompt, model.params, headers]
+        params = model.params and encode(model.params).decode()  # as text, since a schema's order steers a model
+        self.identity: Json = [self._url, self._path, model.model, self._prompt, params, headers]
 
     def question(self, request: Request) -> Json:
         return [request.input, request.schema]
@@ -54,16 +59,15 @@ class Connection:
         if not self._client:
             headers = web.filled_headers(self._model.headers, self._env)
             key, url = self._key(has_own=headers != web.public_headers(headers)), fill_credentials(self._url, self._env)
-            from casewatch.systems.openai_client import Client  # a third of a second, so only on a miss
-
-            self._client = Client(url, key, headers, self._env if self._trusted else None)
+            # A third of a second, so only on a miss; and in a thread, or it would be latency to the calls in flight.
+            module = await asyncio.to_thread(importlib.import_module, "casewatch.systems.openai_client")
+            self._client = self._client or module.Client(url, key, headers, self._env if self._trusted else None)
         return self._send
 
     def _key(self, has_own: bool) -> str:
         name = self._model.api_key_env or ("OPENAI_API_KEY" if self._trusted else None)
         optional = not self._model.api_key_env and (has_own or web.is_loopback(self._url))
         key = value_of(name, self._env, "" if optional else None) if name else ""
-        remember(key)
         if not (key.isascii() and key.isprintable()):
             raise CallError(f"{name} holds a line break or another character that no key has", "fatal")
         self._key_name = name if key else None
@@ -79,7 +83,7 @@ class Connection:
         if schema and response.status in (400, 422) and _NO_SCHEMAS.search(response.text):
             self._takes_schemas = False  # the prompt describes the reply as well
             return await self._send(request)
-        if response.status in (400, 403) and _FILTER.search(response.text):
+        if response.status in (400, 403) and _FILTER.search(response.text) and self._model.api != "embeddings":
             return Reply(FILTERED)
         fatal = (401, 402, 403, 404, 400) if "model_not_found" in response.text else (401, 402, 403, 404)
         raise web.status_error(response, str(self.endpoint), self._hint(response), fatal)
@@ -90,6 +94,9 @@ class Connection:
             if data.get("error"):
                 raise CallError(f"the reply holds an error: {web.error_text(response.text)}", "busy")
             return self._read(data)
+        except CallError as error:
+            error.billed = with_usage(Reply("", model=optional_text(data.get("model"))), data.get("usage"))
+            raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.DecodeError):
             raise CallError(f"{self.endpoint} did not reply as the API does: {excerpt(response.text, 400)}") from None
 

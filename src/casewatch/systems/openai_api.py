@@ -10,7 +10,8 @@ from casewatch.systems.replies import optional_text, tool_calls, with_usage
 from casewatch.values import Json, as_text
 
 FILTERED = "[refused by the provider's content filter]"
-_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
+# Some chat templates put the opening tag in the prompt, so that only the closing one comes back.
+_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)|(?!.*<think>)(.*?)\n</think>(?:\n|\Z)", re.DOTALL)
 _CUT_OFF = "the reply was cut off at the token limit; raise max_completion_tokens (or max_output_tokens) in `params`"
 
 
@@ -60,10 +61,10 @@ def _part(part: Json, text_type: str) -> Json:
 
 def chat_reply(data: Json) -> Reply:
     choice = data["choices"][0]
-    finish = choice.get("finish_reason")
-    if choice.get("error") or finish == "error":
+    finish = str(choice.get("finish_reason")).lower()
+    if choice.get("error") or finish in ("error", "abort", "insufficient_system_resource"):
         raise CallError(f"the reply holds an error: {excerpt(choice, 400)}", "busy")
-    if finish == "length":
+    if finish in ("length", "model_length", "max_tokens"):
         raise CallError(_CUT_OFF)
     message = choice.get("message") or {}
     text = message.get("content") or message.get("refusal") or ""
@@ -92,7 +93,7 @@ def responses_reply(data: Json) -> Reply:
 
 def _reply(data: Json, text: str, calls: Json, reasoning: str | None) -> Reply:
     if thought := _THOUGHT.match(text):  # from a server with no parser for reasoning
-        text, reasoning = text[thought.end() :].lstrip(), thought[1].strip() or reasoning
+        text, reasoning = text[thought.end() :].lstrip(), (thought[1] or thought[2] or "").strip() or reasoning
     if not text.strip() and not calls:
         raise CallError(f"the model replied with neither text nor tool calls: {excerpt(data, 400)}")
     reply = Reply(text, tool_calls(calls), reasoning=reasoning, model=optional_text(data.get("model")))

@@ -30,11 +30,16 @@ class Child(asyncio.SubprocessProtocol):
     @classmethod
     async def start(cls, argv: Sequence[str], cwd: Path, env: Mapping[str, str], by_line: bool = False) -> "Child":
         child = cls(by_line)
+        program = cwd / argv[0] if os.path.dirname(argv[0]) else argv[0]  # Windows would not look in `cwd`
         try:
             # A session of its own keeps Ctrl-C for us, and gives the whole family one id to be killed by.
-            await child._loop.subprocess_exec(lambda: child, *argv, cwd=cwd, env=env, start_new_session=True)
+            await child._loop.subprocess_exec(
+                lambda: child, program, *argv[1:], cwd=cwd, env=env, start_new_session=True
+            )
         except OSError as error:
             raise CallError(f'cannot start "{argv[0]}": {error.strerror}', "fatal") from None
+        except ValueError as error:  # such as a NUL in the case's id
+            raise CallError(f'cannot start "{argv[0]}": {error}') from None
         except BaseException:
             if hasattr(child, "_transport"):
                 child._kill_family()
@@ -87,7 +92,8 @@ class Child(asyncio.SubprocessProtocol):
     def _kill_family(self) -> None:
         pid = self._transport.get_pid()
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+            if self.code is None:  # taskkill finds a family only through a living parent
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)

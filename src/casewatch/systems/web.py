@@ -4,16 +4,13 @@ import ipaddress
 import re
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from casewatch import limits
 from casewatch.redaction import excerpt, is_credential, remember, remember_url
 from casewatch.systems import CallError, Fault
 from casewatch.variables import fill_credentials
-
-if TYPE_CHECKING:
-    pass
 
 _SPENT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"
@@ -71,11 +68,16 @@ class Poster:
         parts = urlsplit(self.origin)
         direct = is_loopback(url) or urllib.request.proxy_bypass(parts.netloc)
         proxies = {} if direct else urllib.request.getproxies()
+        proxy = proxies.get(parts.scheme) or proxies.get("all")
+        if proxy:
+            proxy = proxy if "://" in proxy else f"http://{proxy}"
+            remember_url(proxy)
+        self._route = f"{self.origin} through the proxy {origin(proxy)}" if proxy else self.origin
         self._session: aiohttp.ClientSession = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=5),
-            proxy=proxies.get(parts.scheme) or proxies.get("all"),
+            proxy=proxy,
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
@@ -89,15 +91,20 @@ class Poster:
                     if len(received) > limits.REPLY_BYTES:
                         raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
                 return Response(response.status, response.headers, bytes(received))
+        except aiohttp.ClientConnectorCertificateError as error:
+            hint = "if your own authority signed it, set SSL_CERT_FILE"
+            raise CallError(f"cannot trust {self._route}: {error.certificate_error}; {hint}", "fatal") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise CallError(f"cannot reach {self._route}: it answered HTTP {error.status}", "unreachable") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             cause = getattr(error, "os_error", "no connection within 5 s")
             cause = "nothing listens there" if isinstance(cause, ConnectionRefusedError) else cause
-            raise CallError(f"cannot reach {self.origin}: {cause}", "unreachable") from None
+            raise CallError(f"cannot reach {self._route}: {cause}", "unreachable") from None
         except ValueError as error:
             raise CallError(f"cannot make a request to {self.origin}: {error}", "fatal") from None
         except (aiohttp.ClientError, OSError) as error:
             cause = getattr(error, "message", error)
-            raise CallError(f"the connection to {self.origin} broke: {cause}", "busy") from None
+            raise CallError(f"the connection to {self._route} broke: {cause}", "busy") from None
 
     async def close(self) -> None:
         await self._session.close()
@@ -108,7 +115,7 @@ def status_error(response: Response, place: str, hint: str = "", fatal: tuple[in
     fault: Fault = "answer"
     if status in fatal or (status >= 400 and _SPENT.search(response.text)):
         fault = "fatal"
-    elif response.headers.get("x-should-retry") == "false":
+    elif response.headers.get("x-should-retry") == "false" or (status == 429 and "Request too large" in response.text):
         fault = "answer"
     elif status == 429:
         fault = "throttled"
@@ -141,4 +148,4 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
             return float(headers[name]) * seconds
     date = parsedate_tz(headers.get("retry-after"))
-    return max(mktime_tz(date) - time.time(), 0) if date else None
+    return max(mktime_tz(date) - time.time(), 0) if date and date[0] <= 9999 else None

@@ -112,7 +112,11 @@ def main() -> None:
         _thread.start_new_thread(leave_with_parent, (os.getppid(),))
     to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
 
+    pid = os.getpid()
+
     def reply(**message: Any) -> None:
+        if os.getpid() != pid:  # the application forked, and a second reply would be taken for the next case's
+            os._exit(0)
         replies.write(to_json(message).encode(errors="replace") + b"\n")
         replies.flush()
 
