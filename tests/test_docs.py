@@ -54,7 +54,8 @@ def test_documented_commands_parse(monkeypatch):
         line for page in PAGES for _, text in blocks(page, "sh") for line in text.replace("\\\n", " ").splitlines()
     ]
     for name in (name for commands in COMMANDS.values() for name in commands):
-        examples = re.findall(r"(?m)^\s+(casewatch .*)", casewatch.get_command(None, name).help.replace("\\\n", " "))
+        command = casewatch.get_command(None, name)
+        examples = re.findall(r"(?m)^\s+(casewatch .*)", f"{command.help}\n{command.epilog}".replace("\\\n", " "))
         assert examples, f"the help of {name} has no example"
         lines += examples
     commands = [part for line in lines for part in re.split(r" (?:&&|\|) ", line) if part.startswith("casewatch ")]
