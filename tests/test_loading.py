@@ -95,6 +95,19 @@ def test_a_run_that_cannot_load_leaves_no_green_report_behind(project):
         ("drafts/fine.yaml", "input: a\nexact: a", 'the id "fine" is also that of'),
         ("../lost.yaml", "input: a\nexact: a", "evals/lost.yaml:1: is outside any suite"),
         ("inner/_suite.yaml", "system: {}", "suites cannot be nested"),
+        ("a.yaml", "notes: café 😀\r\nexact: é\r\ninput: order #12\r\n", 'a.yaml:3: YAML drops "#12"'),
+        ("a.csv", "hello,a\ninput,exact\nzebra,b", "a.csv:1: this row is above the header (line 2)"),
+        ("a.csv", "input,exact,Exact\na,b,c", 'the column "exact" is given twice'),
+        ("a.yaml", "exact: a\ninput:\n  b:\xa0c\n  d: e", "a no-break space"),
+        ("a.json", '// why\n{"input": "a"}', "a.json:1: not valid JSON: Expecting value (JSON allows no comments"),
+        ("a.json", "", "the file is empty"),
+        ("a.csv", "input" + "," * 1000 + "notes", "more columns than the limit of 1,000"),
+        ("a.json", '{"input": "a", "exact": "a", "tags": "[critical]"}', 'is not "critical"'),
+        ("a.yaml", "input: a\nexact: a\ntags: \uff43\uff52\uff49tical", 'is not "critical"'),
+        ("a.yaml", f"input: {'a' * 2**22}\nexct: a", 'a.yaml: unknown key "exct"'),
+        ("prices.json", '{"tea": 1, "jam": 2}', "if it is no case, start its name with _"),
+        ("a.yaml", f"input: a\nassert:\n- ? hit@{'9' * 5000}\n  : [a]", "unknown check"),
+        ("a.yaml", f"input: a\nrubric: b\ngrader_prompt: {'x' * 5000}", "no grader prompt"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -130,6 +143,8 @@ def test_aliases_that_expand_a_millionfold_are_refused(project):
         ({"system": {"http": {"url": "localhost:80"}}}, "should be a URL"),
         ({"system": {"http": {"url": "http://127.0.0.1:9"}, "version": "${NO_SUCH}"}}, "NO_SUCH is not set"),
         ({"system": {"openai": {"model": "m", "params": {"stream": True}}}}, '"stream" is set by casewatch'),
+        ({"system": {"python": "app.py:answer", "watch": "x" * 5000}}, "pattern cannot be followed"),
+        ({"system": {"replay": "x" * 5000}}, "no file"),
         ({"concurrency": 0}, '"concurrency" should be a whole number >= 1'),
     ],
     ids=lambda value: str(value)[:30],
@@ -140,6 +155,88 @@ def test_a_bad_suite_is_refused(project, settings, said):
     project.case("a", input="a", exact="a", tags="critical")
 
     assert said in faults(project)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "input: a\n" + "".join(f"k{n}: 1\n" for n in range(3000))),
+        ("a.jsonl", '{"input": "a"}\n' * 3000),
+    ],
+    ids=["keys", "rows"],
+)
+def test_a_file_full_of_faults_is_not_read_to_its_end(project, name, text):
+    project.python_suite()
+    project.write(f"evals/s/{name}", text)
+
+    said = faults(project).splitlines()
+
+    assert (len(said), "more problems than the limit of 1,000" in said[0]) == (1001, True)
+    assert f"{name}:1000: " in "".join(said[-2:])
+
+
+def test_references_and_links_that_multiply_are_refused(project):
+    project.python_suite()
+    project.write("evals/s/big.txt", "x" * 2**20)
+    project.case("a", input=[{"file": "big.txt"}] * 1000, exact="a")
+    assert "more than the limit of 128 MiB" in faults(project)
+
+    for level in range(3):
+        (project.root / f"l{level + 1}").mkdir()
+        for way in range(11):
+            (project.root / (f"l{level}" if level else "evals/s") / str(way)).symlink_to(project.root / f"l{level + 1}")
+    assert "in more ways than the limit of 1,000" in faults(project)
+
+
+def test_a_link_to_nothing_or_to_an_endless_file_is_refused(project):
+    project.python_suite()
+    (project.root / "evals/s/.#a.yaml").symlink_to("an editor's lock")
+    (project.root / "evals/s/a.yaml").symlink_to("/dev/zero")
+    assert faults(project) == "evals/s/a.yaml: larger than the limit of 16 MiB"
+
+    (project.root / "evals/shared").symlink_to("../gone")
+    assert "evals/shared: is a link to nothing" in faults(project)
+
+
+def test_comments_and_lock_files_are_ordinary(project):
+    settings = "system:  #ours\n  replay: app.py #for now\ngate:\n  threshold: 78% #was 80\n"
+    project.python_suite()
+    project.write("evals/s/_suite.yaml", settings)
+    project.write("evals/s/a.yaml", "input: a # why\nexact: b  # 2 of them\ntags: [c] #d")
+    project.write("evals/s/~$cases.xlsx", "")
+    assert (load(project).gate.threshold, load(project).cases[0].input) == (0.78, "a")
+
+    project.write("evals/s/_suite.yaml", settings + "rubric: Names order #12")
+    assert 'YAML drops "#12"' in faults(project)
+
+
+def test_a_reference_from_another_suite_takes_no_case_out_of_this_one(project):
+    project.python_suite()
+    project.case("victim", input="a", exact="b")
+    project.suite("a", system={"python": "app.py:answer"})
+    project.case("c", suite="a", input={"file": "../s/victim.yaml"}, exact="a")
+
+    assert [[case.id for case in suite.cases] for suite in load_suites(find_project(project.root))] == [
+        ["c"],
+        ["victim"],
+    ]
+
+
+def test_a_grader_prompt_may_be_shared_through_a_link(project):
+    project.python_suite(grader={"python": "app.py:answer"})
+    project.case("a", input="a", rubric="Is kind")
+    ours = load(project).prompts["rubric"] + "Be strict."
+    project.write("../prompts/rubric.md", ours.encode())
+    (project.root / "grader_prompts").symlink_to("../prompts")
+
+    assert load(project).prompts == {"rubric": ours}
+
+
+def test_the_first_of_merged_mappings_wins(project):
+    project.python_suite()
+    project.write("evals/s/a.yaml", "exact: a\ninput: {<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 3}")
+
+    assert load(project).cases[0].input == {"a": 3, "b": 1, "c": 2}
 
 
 def test_selecting_nothing_is_an_error(project):
@@ -226,6 +323,7 @@ def test_expected_alone_is_compared_exactly_unless_the_suite_uses_it(project, sh
     [
         ("a.csv", 'input,expected,tags\n"Hi, you",007,"a,b"\ncafé,no,\n'),
         ("a.csv", '\ufeffOur cases;;\r\n;;\r\nInput; Expected ;TAGS\r\ncafé;no;\r\n\r\nHi, you;007;"a;b"\r\n'),
+        ("a.csv", 'input,_Remarks,expected,tags\n"Hi, you",mine,007,"a,b"\ncafé,,no,\n'),
         ("A.CSV", "input\texpected\ttags\t\rHi, you\t007\ta, b\t\rcafé\tno\r"),
         (
             "a.jsonl",
@@ -251,6 +349,9 @@ def test_dotenv_is_read_and_the_real_environment_wins(project):
     assert project.run(env={"COLOUR": "blue"}, cwd="evals/s").code == 0
     project.write(".env", "A=1\n\nB='open\n")
     assert ".env:3: should read NAME=value" in project.run().err
+    project.write(".env", "A=1".encode("utf-16-le"))
+    with pytest.raises(UsageError, match="UTF-8"):
+        find_project(project.root)
 
 
 def test_the_editor_schema_agrees_with_loading(project):

@@ -222,6 +222,17 @@ def test_a_contract_gates_a_suite_and_the_guard_watches_it(team, project):
     assert team.pull_request().code == 2
 
 
+def test_a_damaged_baseline_at_the_base_does_not_lock_out_the_change_that_mends_it(team, project):
+    sound = project.read("evals/s/_baseline.jsonl")
+    project.write("evals/s/_baseline.jsonl", "<<<<<<< HEAD\n" + sound)
+    project.commit()
+    project.write("evals/s/_baseline.jsonl", sound)
+
+    done = team.pull_request()
+
+    assert (done.code, "the baseline at main cannot be read" in done.out) == (2, True)
+
+
 def test_shards_merge_to_the_run_that_they_split(team, project):
     project.write("prompt.md", "v3")
     (project.root / "evals/s/c4.yaml").unlink()

@@ -73,7 +73,8 @@ def parse_baseline(data: bytes, name: str, label: str) -> Baseline:
     lines = [
         (number, line) for number, line in enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1) if line.strip()
     ]
-    number, entries, read_entry = 1, {}, msgspec.json.Decoder(Entry).decode
+    entries: dict[str, Entry] = {}
+    number, read_entry = 1, msgspec.json.Decoder(Entry).decode
     try:
         first = msgspec.json.decode(lines[0][1] if lines else b"", type=dict)
         if isinstance(first.get("version"), int) and first["version"] > VERSION:
@@ -81,8 +82,11 @@ def parse_baseline(data: bytes, name: str, label: str) -> Baseline:
         header = msgspec.convert(first, Header)
         for number, line in lines[1:]:  # noqa: B007 - the number is for the message
             entry = read_entry(line)
-            entries[entry.id] = entry
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        message = f"is damaged ({error}); after a merge conflict, take either side, run, then: casewatch accept"
+            if entries.setdefault(entry.id, entry) != entry:
+                raise ValueError(f'the case "{entry.id}" is given twice')
+        if len(entries) < header.metrics.get("total", 0):  # a case that it has lost could never be newly failing
+            raise ValueError(f"it has {len(entries):,} of its {header.metrics['total']:,.0f} cases")
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        message = f"is damaged ({error}); delete it (or take one side of a merge conflict), run, then: casewatch accept"
         raise UsageError(Problem(message, name, number)) from None
     return Baseline(label, True, header, entries)

@@ -1,25 +1,28 @@
 """`--base REF`: hold a change for approval if it weakens the gate."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from casewatch import limits
-from casewatch.calls.callers import Callers
+from casewatch.calls.callers import Callers, embedding_model
 from casewatch.calls.fingerprint import code_files, watched
 from casewatch.checks.own import scorer_of
 from casewatch.engine import each, run_case
 from casewatch.errors import UsageError
-from casewatch.gate.guard import touched, weakenings
+from casewatch.formats.files import decode
+from casewatch.gate.guard import floors, shortfall, touched, weakenings
 from casewatch.loading.selection import Targets
 from casewatch.loading.suites import SUITE_FILE, load_suites, suite_names
 from casewatch.loading.tree import Commit
 from casewatch.model import Case, Suite
-from casewatch.project import Project
+from casewatch.project import Project, parse_dotenv
 from casewatch.results import Reason
 from casewatch.values import Json
 
 
-def _held(suite: str, message: str, file: str | None = None) -> Reason:
+def _held(suite: str | None, message: str, file: str | None = None) -> Reason:
     return Reason("gate_weakened", suite, message, "REQUIRES_APPROVAL", file or f"evals/{suite}/{SUITE_FILE}")
 
 
@@ -28,15 +31,30 @@ def load_base(
 ) -> tuple[dict[str, Suite], list[Reason]]:
     """The suites as they were, and what is to be said of those that are gone or cannot be read."""
     suites, reasons = {}, []
-    for name in suite_names(base.names("evals")):
+    names = suite_names(base.names("evals"))
+    for name in names:
         if name in targets.parts:
             try:
-                (suites[name],) = load_suites(project, [name], overrides, base)
+                (suites[name],) = load_suites(_as_it_was(project, base), [name], overrides, base)
             except UsageError as error:
                 reasons.append(_held(name, f"the suite cannot be compared with {base.ref}: {error.problems[0]}"))
         elif not (project.root / "evals" / name / SUITE_FILE).exists():
             reasons.append(_held(name, f"the suite {name} was removed"))
+    for path in base.changed_unseen():
+        reasons.append(_held(None, f"{path}, a submodule or a link whose old cases cannot be read, was changed", path))
+    if not names:  # the project is new, or was elsewhere in the repository
+        gone = base.deleted(f"**/evals/*/{SUITE_FILE}", from_top=True)
+        reasons += (_held(None, f"the suite of {path} was moved or removed", path) for path in gone)
     return suites, reasons
+
+
+def _as_it_was(project: Project, base: Commit) -> Project:
+    """A `.env` that is in git is part of the change, and may set a threshold or a grader."""
+    if base.has(".env"):
+        return project._replace(env=parse_dotenv(decode(base.read(".env"), ".env")) | dict(os.environ))
+    if (project.root / ".env").exists() and not base.is_untracked(".env"):
+        return project._replace(env=dict(os.environ))
+    return project
 
 
 async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers: Callers) -> list[Reason]:
@@ -54,35 +72,44 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
         else:
             doubtful.append((case, how))
     hidden: dict[str, Reason] = {}
+    least = floors(old)
 
     async def try_old_form(item: tuple[Case, str]) -> None:
         case, how = item
-        status = "error" if case.rubric and not callers.grader else (await run_case(case, callers)).status
-        if status != "pass":
-            outcome = "fails" if status == "fail" else "cannot be judged"
-            hidden[case.id] = _held(
-                new.name, f"the case {case.id} was {how}, and in its old form it {outcome}", case.file
-            )
+        outcome = shortfall(await run_case(case, callers), least) if _has_judges(case, callers) else "cannot be judged"
+        if outcome:
+            message = f"the case {case.id} was {how}, and in its old form it {outcome}"
+            hidden[case.id] = _held(new.name, message, case.file)
 
     await each(doubtful, try_old_form, new.settings.concurrency)
     return reasons + [hidden[case_id] for case_id in sorted(hidden)]
 
 
+def _has_judges(case: Case, callers: Callers) -> bool:
+    """Whether the present suite still has the models that an old case needs."""
+    if case.rubric and not callers.grader:
+        return False
+    return all(check.kind != "similar" for check in case.checks) or bool(embedding_model(callers.suite.settings))
+
+
 def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:
     """The files of the grader and of the user's own checks that differ from the base."""
     root, grader = project.root, old.settings.grader
-    scorers = {str(check.value): scorer_of(check) for case in old.cases for check in case.checks if scorer_of(check)}
+    checks = (check for case in old.cases if not case.draft for check in case.checks)
+    scorers = {str(check.value): scorer_of(check) for check in checks if scorer_of(check)}
+    changed = []
     files: set[Path] = {file for judge in (*scorers.values(), grader) if judge for file in code_files(judge, root)}
     if grader:
         files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
-        try:
-            files.update(watched(grader.watch or [], root))
-        except UsageError:
-            files.add(root / old.folder / SUITE_FILE)  # what it watched is gone, so its settings have changed
-    changed = []
+        patterns = [grader.watch] if isinstance(grader.watch, str) else grader.watch or []
+        changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", ".."))))
+        with suppress(UsageError):  # what it watched is gone, so its settings have changed too
+            files.update(watched(patterns, root))
     for file in sorted(file for file in files if file.is_file() and file.is_relative_to(root)):
         name = file.relative_to(root).as_posix()
-        was = base.read(name, limits.ROWS_BYTES) if base.has(name) else None
-        if was is None or was.replace(b"\r\n", b"\n") != file.read_bytes().replace(b"\r\n", b"\n"):
+        if base.has(name):
+            if base.read(name, limits.ROWS_BYTES).replace(b"\r\n", b"\n") != file.read_bytes().replace(b"\r\n", b"\n"):
+                changed.append(name)
+        elif name.startswith("../") or not base.is_untracked(name):
             changed.append(name)
     return changed

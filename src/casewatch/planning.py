@@ -64,12 +64,14 @@ def make_plan(project: Project, options: Options, targets: Targets, past: Callab
         # Drafts go last, so that a budget is spent on what gates.
         urgent = options.fail_fast
         cases.sort(key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing))
-        baseline = given.get(suite.name) or _stored_baseline(project, suite, base)
+        baseline = given.get(suite.name) or _stored_baseline(project, suite, base, held)
         if cases or not filtered:
             jobs.append(Job(suite, cases, baseline, olds.get(suite.name)))
     if not jobs:
         raise UsageError("no case is selected: the history has no failing case among these")
-    return Plan(jobs, "filtered" if filtered else "shard" if options.shard else "full", base, held)
+    return Plan(
+        jobs, "filtered" if filtered else "shard" if options.shard else "full", base, [] if options.shard else held
+    )
 
 
 def emptiness(suites: list[Suite]) -> list[Problem]:
@@ -110,11 +112,15 @@ def _given_baselines(options: Options, suites: list[Suite]) -> dict[str, Baselin
     return found
 
 
-def _stored_baseline(project: Project, suite: Suite, base: Commit | None) -> Baseline | None:
+def _stored_baseline(project: Project, suite: Suite, base: Commit | None, held: list[Reason]) -> Baseline | None:
     """The one at `--base`, so that a change cannot bring its own. Only a suite's first comes from the change."""
     name, disk = f"{suite.folder}/{baselines.FILE}", Disk(project.root)
     if base and base.has(name):
-        return parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
-    if disk.has(name):
+        try:
+            return parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
+        except UsageError as error:  # an error here would also stop the change that mends it
+            message = f"the baseline at {base.ref} cannot be read, so this change's own is used: {error}"
+            held.append(Reason("gate_weakened", suite.name, message, "REQUIRES_APPROVAL", name))
+    if disk.exists(name):
         return parse_baseline(disk.read(name, limits.ROWS_BYTES), name, "the baseline")
     return None

@@ -29,22 +29,21 @@ def find_project(start: str | Path = ".") -> Project:
     root = next((folder for folder in (here, *here.parents) if (folder / "evals").is_dir()), None)
     if root is None:
         raise UsageError(f"no evals/ folder in {here} or above it; start one with: casewatch init")
-    saved = _dotenv(root / ".env") if (root / ".env").is_file() else {}
+    saved = parse_dotenv(read_text(root / ".env", ".env")) if (root / ".env").is_file() else {}
     remember_environment(saved)
     remember_environment(os.environ)
     return Project(root, saved | dict(os.environ))
 
 
-def _dotenv(path: Path) -> dict[str, str]:
+def parse_dotenv(text: str) -> dict[str, str]:
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    text = read_text(path, ".env")
     for binding in parse_stream(io.StringIO(text, newline=None)):
-        if binding.error:
+        if binding.error or "\0" in binding.original.string:
             raw = binding.original.string
             line = binding.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
-            raise UsageError(Problem("should read NAME=value, with any quote closed", ".env", line))
+            raise UsageError(Problem("should read NAME=value, with any quote closed, in UTF-8", ".env", line))
     values = dotenv_values(stream=io.StringIO(text, newline=None))
     return {name: value for name, value in values.items() if value is not None}
 

@@ -1,6 +1,8 @@
 """A YAML or JSON file as a value that knows its lines, and that value as a typed struct."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -16,6 +18,10 @@ from casewatch.redaction import excerpt
 from casewatch.values import Json, KeyPath, Numeral, dotted, map_leaves
 
 T = TypeVar("T")
+_Children = dict[str | int, tuple[yaml.Node, yaml.Node]]  # where each starts, and its value
+
+MOST_PROBLEMS = 1000  # in one file; the rest of it is not read
+_LINES_WITHIN = 4 * 2**20  # characters; finding lines in a larger text can take a gigabyte
 
 _PLAIN_WORDS = {
     "`": "",
@@ -34,18 +40,22 @@ _PLAIN_WORDS = {
 class Document:
     """A file's value, or one row's. Problems gather here, so that all are reported in one pass."""
 
-    __slots__ = ("file", "problems", "row", "text", "value")
+    __slots__ = ("_children", "file", "problems", "row", "text", "value")
 
     def __init__(self, value: Json, file: str, text: str = "", row: int | None = None) -> None:
         self.value, self.file, self.text, self.row = value, file, text, row
         self.problems: list[Problem] = []
+        self._children: dict[yaml.Node | None, _Children] | None = None
 
     @property
     def is_yaml(self) -> bool:
         return self.file.lower().endswith((".yaml", ".yml"))
 
     def refuse(self, path: KeyPath, message: str) -> None:
-        self.problems.append(Problem(message, self.file, self.row or self._find(path)[0]))
+        line = self.row or (self._find(path)[0] if len(self.text) <= _LINES_WITHIN else None)
+        self.problems.append(Problem(message, self.file, line))
+        if len(self.problems) > MOST_PROBLEMS:
+            raise too_many(self.problems)
 
     def spelling(self, path: KeyPath) -> str | None:
         """How the scalar at `path` was typed."""
@@ -53,24 +63,29 @@ class Document:
         return node.value if isinstance(node, yaml.ScalarNode) else None
 
     def _find(self, path: KeyPath) -> tuple[int, yaml.Node | None]:
-        # Lines are needed only for messages, so the text is composed again rather than on every load.
-        try:
-            node = next(yaml.compose_all(self.text, yaml.CBaseLoader), None)
-        except yaml.YAMLError:
-            return 1, None
-        line = node.start_mark.line if node else 0
-        for step in path:
-            children: dict[str | int, tuple[yaml.Node, yaml.Node]] = {}
-            if isinstance(node, yaml.MappingNode):
-                children = {key.value: (key, child) for key, child in node.value}
-            elif isinstance(node, yaml.SequenceNode):
-                children = {index: (child, child) for index, child in enumerate(node.value)}
+        line, node = 0, None
+        for step in ("", *path):
+            children = self._children_of(node)
             if step in children:
                 start, node = children[step]
                 line = start.start_mark.line
             elif step != 0:  # a lone item may stand for a list of one
                 return line + 1, None
         return line + 1, node
+
+    def _children_of(self, node: yaml.Node | None) -> _Children:
+        """Lines are needed only for messages, so the text is composed again, once, rather than on every load."""
+        if self._children is None:
+            self._children = {None: {}}
+            with suppress(yaml.YAMLError, StopIteration):
+                top = next(yaml.compose_all(self.text, yaml.CBaseLoader))
+                self._children[None][""] = top, top
+        if node not in self._children:
+            if isinstance(node, yaml.MappingNode):
+                self._children[node] = {key.value: (key, child) for key, child in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                self._children[node] = {index: (child, child) for index, child in enumerate(node.value)}
+        return self._children.get(node, {})
 
     def convert(self, value: Json, kind: type[T], path: KeyPath = ()) -> T | None:
         """`value` as `kind`; or None, with a problem noted for each part that does not fit."""
@@ -106,11 +121,16 @@ class Document:
             if key in fields:
                 self.convert(item, fields[key].type, (*path, key))
             elif kind.__struct_config__.forbid_unknown_fields:
-                hints += (hint := suggest(key, (name for name in fields if name != "$schema")))
-                self.refuse((*path, key), f'unknown key "{key}"{hint}')
+                hints += (hint := suggest(key[:100], (name for name in fields if name != "$schema")))
+                self.refuse((*path, key), f"unknown key {excerpt(key)}{hint}")
         for name, field in fields.items():
             if field.required and name not in value and f'"{name}"' not in hints:
                 self.refuse(path, f'"{dotted((*path, name))}" is missing')
+
+
+def too_many(problems: list[Problem]) -> UsageError:
+    message = f"has more problems than the limit of {MOST_PROBLEMS:,}; mend these first"
+    return UsageError(Problem(message, problems[0].file), *problems[:MOST_PROBLEMS])
 
 
 def _alternatives(kind: Any) -> list[Any]:
@@ -139,14 +159,21 @@ def json_problem(error: ValueError, text: str, name: str, row: int | None = None
     cause = str(getattr(error, "msg", error))
     if re.search(r",\s*[]}]", text[max(getattr(error, "pos", 0) - 200, 0) : getattr(error, "pos", 0) + 1]):
         cause += " (JSON allows no comma before a closing bracket)"
+    elif text.startswith(("//", "/*", "#", "```"), getattr(error, "pos", len(text))):
+        cause += " (JSON allows no comments or code fences)"
+    elif not text.strip():
+        cause = "the file is empty"
     return Problem(f"not valid JSON: {cause}", name, row or line)
 
 
-def parse_document(text: str, name: str) -> Document:
+def parse_document(text: str, name: str, prose: Collection[str] | None = None) -> Document:
     """YAML where the name says so, and otherwise JSON. Raises UsageError where no value can be read."""
     document = Document(None, name, text)
     try:
-        document.value, document.problems = parse_yaml(text, name) if document.is_yaml else (parse_json(text), [])
+        if document.is_yaml:
+            document.value, document.problems = parse_yaml(text, name, prose)
+        else:
+            document.value = parse_json(text)
     except ValueError as error:
         raise UsageError(json_problem(error, text, name)) from None
     return document

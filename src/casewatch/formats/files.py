@@ -1,6 +1,8 @@
 """Reading a file as text, and writing one so that nobody sees half of it."""
 
+import io
 import os
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,9 +18,13 @@ def read_bytes(path: str | Path, name: str | None = None, limit: int = limits.DO
     """`name` is how messages call the file."""
     try:
         with open(path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size > limit:
-                raise too_large(name or str(path), limit)
-            return file.readall()
+            facts = os.fstat(file.fileno())
+            if facts.st_size <= limit:
+                # A pipe or a device has no size, and may have no end.
+                data = file.readall() if stat.S_ISREG(facts.st_mode) else io.BufferedReader(file).read(limit + 1)
+                if len(data) <= limit:
+                    return data
+            raise too_large(name or str(path), limit)
     except OSError as error:
         raise UsageError(Problem(f"cannot be read: {error.strerror}", name or str(path))) from None
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from casewatch.formats.json_text import parse_json
 from casewatch.values import Json, normal
 
 DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 20  # lines; above the header there may be a title, or Excel's "sep=;"
+HEADER_WITHIN = 20  # lines; above the header there may be a title, or Excel's "sep=;"
 
 
 class Table(NamedTuple):
@@ -44,8 +45,8 @@ def read_csv(
     header = [cell.strip() for cell in header]
     while not header[-1]:
         header.pop()
-    named = [column_key(cell) for cell in header if cell]
-    if twice := next((cell for cell in header if named.count(column_key(cell)) > 1), None):
+    named = Counter(column_key(cell) for cell in header if cell)
+    if twice := next((cell for cell in header if named[column_key(cell)] > 1), None):
         raise UsageError(Problem(f'the column "{twice}" is given twice', name, line))
     return Table(header, _fitted(rows, len(header), name, delimiter), delimiter, line)
 
@@ -56,7 +57,7 @@ def rows_from_header(
     """Whether any row has a `wanted` column; the delimiter; and the rows from the best such one, or else the first."""
     csv.field_size_limit(limits.DOCUMENT_BYTES)
     lines = iter(lines)
-    head = list(islice(lines, _HEADER_WITHIN))
+    head = list(islice(lines, HEADER_WITHIN))
     keys = {column_key(column) for column in wanted}
     candidates = [
         (len(keys.intersection(map(column_key, cells))), -index, len(cells), -order)

@@ -1,6 +1,7 @@
 """YAML to JSON values. What was typed is what is meant: `no`, `007`, `12:30` and dates stay text."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import yaml
@@ -38,13 +39,18 @@ def plain_value(text: str) -> Json:
     return text
 
 
-def parse_yaml(text: str, name: str) -> tuple[Json, list[Problem]]:
-    """The value, and the problems that did not stop us from reading on. Any other is raised."""
-    reader = _Reader(text, name)
+def parse_yaml(text: str, name: str, prose: Collection[str] | None = None) -> tuple[Json, list[Problem]]:
+    """The value, and the problems that did not stop us from reading on. Any other is raised.
+
+    If only some top-level keys hold `prose`, then under the others `#note` is a comment and never lost text.
+    """
+    reader = _Reader(text, name, prose)
     try:
         return reader.document(), reader.problems
     except yaml.MarkedYAMLError as error:
         hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in (error.problem or "")), "")
+        if re.search(r"^[ -]*\w*:?\xa0", text[: error.problem_mark.index + 1] if error.problem_mark else "", re.M):
+            hint = "; on this line or above it, a no-break space (U+00A0) stands where YAML needs a plain one"
         unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
         raise UsageError(
@@ -59,10 +65,10 @@ def parse_yaml(text: str, name: str) -> tuple[Json, list[Problem]]:
 class _Reader:
     """Builds values straight from libyaml's events, which is both stricter and quicker than PyYAML's loaders."""
 
-    def __init__(self, text: str, name: str) -> None:
-        self.text, self.name = text, name
+    def __init__(self, text: str, name: str, prose: Collection[str] | None) -> None:
+        self.text, self.name, self.prose = text, name, prose
         self.next = CParser(text).get_event
-        self.has_hash = "#" in text
+        self.may_be_cut = "#" in text
         self.anchors: dict[str, Json] = {}
         self.expanded = 0
         self.problems: list[Problem] = []
@@ -92,7 +98,7 @@ class _Reader:
             value = event.value
             if event.implicit[0]:
                 value = plain_value(value)
-                if self.has_hash and (value is None or type(value) is str):
+                if self.may_be_cut and (value is None or type(value) is str):
                     self.refuse_cut_text(event)
         elif depth >= limits.NESTING:
             raise UsageError(self.problem(event, f"nested deeper than the limit of {limits.NESTING} levels"))
@@ -112,12 +118,14 @@ class _Reader:
         while type(key := self.next()) is not MappingEndEvent:
             if type(key) is not ScalarEvent:
                 raise UsageError(self.problem(key, f"a key must be text; if a value starts with {{ or [, {_QUOTE}"))
+            if self.prose and depth == 1:
+                self.may_be_cut = key.value in self.prose
             name, value = key.value, self.value(self.next(), depth)
             if name == "<<" and key.implicit[0]:
                 for part in value if isinstance(value, list) else [value]:
                     if not isinstance(part, dict):
                         raise UsageError(self.problem(key, '"<<" merges mappings only'))
-                    merged = part | merged
+                    merged |= {inner: item for inner, item in part.items() if inner not in merged}
             elif name in mapping:
                 self.problems.append(self.problem(key, f'"{name}" is given twice; join the two under one key'))
             else:

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from casewatch.calls.callers import embedding_model
+from casewatch.gate.scores import tag_metric
 from casewatch.model import Case, Gate, Suite
+from casewatch.results import Result
+from casewatch.rules import holds
 from casewatch.settings import System
-from casewatch.values import encode
+from casewatch.values import digest
 from casewatch.words import percent
 
 
@@ -16,9 +20,10 @@ def weakenings(old: Suite, new: Suite) -> Iterator[str]:
     before, now = old.settings, new.settings
     if before.grader and _judging(before.grader) != _judging(now.grader):
         yield "the grader was changed"
-    if before.embeddings and before.embeddings != now.embeddings:
+    embeds = any(check.kind == "similar" for case in old.cases for check in case.checks)
+    if embeds and embedding_model(before) != embedding_model(now):
         yield "the embedding model was changed"
-    for name in old.prompts.keys() & new.prompts.keys():
+    for name in sorted(old.prompts.keys() & new.prompts.keys()):
         if old.prompts[name] != new.prompts[name]:
             yield f'the grader prompt "{name}" was changed'
     for key, was, became in (
@@ -26,7 +31,7 @@ def weakenings(old: Suite, new: Suite) -> Iterator[str]:
         ("rubric", before.rubric, now.rubric),
         ("grader_prompt", before.grader_prompt, now.grader_prompt),
     ):
-        if encode(was) != encode(became):
+        if digest(was) != digest(became):
             yield f"the suite-wide `{key}` was changed"
     if now.repeat < before.repeat:
         yield f"`repeat` was lowered from {before.repeat} to {now.repeat}"
@@ -76,10 +81,31 @@ def _contract(old: Suite, new: Suite) -> Iterator[str]:
     )
 
 
+def floors(suite: Suite) -> dict[str, float]:
+    """Each metric that a rule rests on, and the score under which a case may be what breaks that rule."""
+    found = [*suite.gate.metrics.items(), *((tag_metric(tag), least) for tag, least in suite.gate.tags.items())]
+    if suite.contract and suite.gate.contract:
+        from casewatch.contracts.parsing import comparisons, parse_contract
+
+        for rule in comparisons(parse_contract(suite.contract, suite.gate.contract, for_suite=True)):
+            found.append((rule.metric, rule.threshold if rule.baseline == "fixed" and rule.threshold else 1.0))
+    return dict(sorted(found))  # so the highest of each
+
+
+def shortfall(result: Result, least: dict[str, float]) -> str | None:
+    """What a case's old form shows that must not be hidden. A pass can still drag a metric down."""
+    if result.status != "pass":
+        return "fails" if result.status == "fail" else "cannot be judged"
+    for check in result.checks:
+        if check.name in least and not holds(check.score, ">=", least[check.name]):
+            return f"scores {check.score:.3g} on {check.name}, which a rule rests on"
+    return None
+
+
 def touched(old: Suite, new: Suite) -> Iterator[tuple[Case, str]]:
     """Each gated case that no longer gates as it did, in its old form, and what was done to it."""
     cases = {case.id: case for case in new.cases}
-    ruled = {*old.gate.critical_tags, *old.gate.tags}
+    ruled = {*map(tag_metric, old.gate.critical_tags), *floors(old)}
     for case in old.cases:
         if case.draft:
             continue
@@ -90,5 +116,5 @@ def touched(old: Suite, new: Suite) -> Iterator[tuple[Case, str]]:
             yield case, "moved to drafts"
         elif now.hash != case.hash or now.repeat < case.repeat:
             yield case, "edited"
-        elif lost := sorted(ruled.intersection(case.tags).difference(now.tags)):
+        elif lost := [tag for tag in case.tags if tag not in now.tags and tag_metric(tag) in ruled]:
             yield case, f'untagged (it lost "{lost[0]}")'

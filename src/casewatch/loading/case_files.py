@@ -1,8 +1,10 @@
 """A file to the documents in it: one for YAML and JSON, and one a row for JSONL and CSV."""
 
+import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from casewatch import limits
 from casewatch.checks import KINDS
@@ -10,7 +12,7 @@ from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.documents import Document, parse_document
 from casewatch.formats.files import decode
 from casewatch.formats.json_text import parse_json
-from casewatch.formats.rows import column_key, read_csv, read_jsonl
+from casewatch.formats.rows import HEADER_WITHIN, Table, column_key, read_csv, read_jsonl
 from casewatch.formats.yaml_text import parse_yaml, plain_value
 from casewatch.loading.expectations import check_name
 from casewatch.loading.tree import Tree
@@ -30,6 +32,7 @@ _COLUMNS = (
     "repeat",
     "grader_prompt",
 )
+_MOST_COLUMNS = 1000
 _TEXT_CHECKS = ("regex", "starts_with", "ends_with", "fuzzy", "similar", "equals")
 
 
@@ -57,21 +60,35 @@ def _jsonl(lines: io.StringIO, name: str) -> Iterator[Document]:
 
 
 def _csv(lines: io.StringIO, name: str) -> Iterator[Document]:
+    head = list(islice(lines, HEADER_WITHIN))
+    lines.seek(0)
     table = read_csv(lines, name, _COLUMNS)
+    if len(table.header) > _MOST_COLUMNS:
+        raise UsageError(Problem(f"has more columns than the limit of {_MOST_COLUMNS:,}", name, table.line))
     keys = [column_key(column) for column in table.header]
-    unknown = [
-        Problem(f'unknown column "{column}"{suggest(key, [*_COLUMNS, *KINDS])}', name, table.line)
+    known = [*_COLUMNS, *KINDS]
+    unknown = (
+        Problem(f'unknown column "{column}" (to skip it, start its name with _){suggest(key, known)}', name, table.line)
         for column, key in zip(table.header, keys, strict=True)
-        if key and key not in _COLUMNS and not check_name(key) and not key.startswith(("input.", "expected."))
-    ]
-    if unknown:
-        raise UsageError(*unknown)
+        if key and key not in _COLUMNS and not check_name(key) and not key.startswith(("input.", "expected.", "_"))
+    )
+    if problems := [*unknown, *_rows_above(table, head, name)]:
+        raise UsageError(*problems)
     for line, cells in table.rows:
         document = Document({}, name, row=line)
         for column, key, cell in zip(table.header, keys, cells, strict=True):
-            if cell := cell.strip().replace("\r\n", "\n"):
+            if (cell := cell.strip().replace("\r\n", "\n")) and key[:1] != "_":
                 _put(document, column, key, cell)
         yield document
+
+
+def _rows_above(table: Table, head: list[str], name: str) -> Iterator[Problem]:
+    """A title is skipped. But sorting a sheet can also put cases above the header, and those must not be."""
+    for number, line in enumerate(head[: table.line - 1], 1):
+        cells = next(csv.reader([line[:100_000]], delimiter=table.delimiter))
+        if sum(bool(cell.strip()) for cell in cells) > 1 and len(cells) >= len(table.header):
+            message = f"this row is above the header (line {table.line}), so it would never run; move or remove it"
+            yield Problem(message, name, number)
 
 
 def _put(document: Document, column: str, key: str, cell: str) -> None:

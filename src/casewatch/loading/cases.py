@@ -16,6 +16,8 @@ from casewatch.settings import CaseFile
 from casewatch.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
 
 _USES_EXPECTED = re.compile(r"\b(expected|reference)\b", re.IGNORECASE)
+_KEYS = {"input", "exact", "assert", "rubric", "expected"}
+_IF_DATA = "; if it is no case, start its name with _"
 
 
 class Shared(NamedTuple):
@@ -50,9 +52,12 @@ def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:
 @cache
 def _is_slip(tag: str) -> bool:
     """A case that was meant to be critical, and is not, would fail in silence."""
-    if tag == "critical" or len(set(tag) & set("critical")) < 5:
+    if tag == "critical":
         return False
-    if "critical" in re.split(r"[\s|]+", tag) and not re.search(r"\bno[nt]\b", tag):
+    tag = unicodedata.normalize("NFKC", tag)
+    if len(set(tag) & set("critical")) < 5:
+        return False
+    if "critical" in re.split(r"[][\s|'\"!]+", tag) and not re.search(r"\bno[nt]\b", tag):
         return True
     if abs(len(tag) - len("critical")) > 1:
         return False
@@ -70,12 +75,15 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
     """`within` is the file's path inside the suite. Faults are noted in the document."""
     if not isinstance(document.value, dict):
         found = {list: "a list; give each case its own file, or use .jsonl", type(None): "empty"}
-        document.refuse(
-            (), f'a case should have "input:" and what to check, but this is {found.get(type(document.value), "text")}'
-        )
+        what = found.get(type(document.value), "text")
+        document.refuse((), f'a case should have "input:" and what to check, but this is {what}{_IF_DATA}')
         return None
     file = document.convert(document.value, CaseFile)
     misspelt = file is None
+    if misspelt and not document.row and _KEYS.isdisjoint(map(str.lower, document.value)):
+        document.problems.clear()
+        document.refuse((), f'a case should have "input:" and what to check, but this has neither{_IF_DATA}')
+        return None
     if file is None:  # read on with the keys that are sound, to find the other faults too
         sound = {key: document.value[key] for key in ("tags", "exact", "expected", "rubric") if key in document.value}
         file = CaseFile(input="", assert_=document.value.get("assert"), **sound)

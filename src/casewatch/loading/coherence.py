@@ -1,5 +1,6 @@
 """Whether a suite's parts fit: its files exist, its cases have what they need, and each gate rule can bite."""
 
+import os
 import posixpath
 
 from casewatch.calls.callers import embedding_model
@@ -31,7 +32,7 @@ def check_files(settings: SuiteFile, document: Document, project: Project, refer
         for path, name in files.items():
             if name:
                 references.used.add(posixpath.normpath(name))
-                if on_disk and not (project.root / name).is_file():
+                if on_disk and not os.path.isfile(project.root / name):
                     document.refuse(path, f'no file "{name[:80]}"; paths here start at the project root')
         try:
             references.used.update(map(posixpath.normpath, arguments(system.command or [])))
@@ -43,6 +44,8 @@ def check_files(settings: SuiteFile, document: Document, project: Project, refer
                     next(watched(pattern, project.root))
             except UsageError as error:
                 document.refuse((role, "watch"), str(error))
+            except (OSError, ValueError) as error:
+                document.refuse((role, "watch"), f"a `watch` pattern cannot be followed: {str(error)[:200]}")
 
 
 def read_contract(gate: Gate, document: Document, references: References) -> str | None:
@@ -67,9 +70,9 @@ def read_prompts(cases: list[Case], document: Document, tree: Tree) -> dict[str,
     for prompt, case in {case.grader_prompt: case for case in cases if case.rubric}.items():
         name = f"grader_prompts/{prompt.removeprefix('grader_prompts/').removesuffix('.md')}.md"
         try:
-            if tree.has(name):
+            if ".." not in name and tree.exists(name):
                 text = decode(tree.read(name), name)
-            elif (kit() / name).is_file() and ".." not in name:
+            elif ".." not in name and os.path.isfile(kit() / name):
                 text = read_text(kit() / name)
             else:
                 raise UsageError(Problem(f'no grader prompt "{prompt}"; it should be {name}', case.file, case.line))

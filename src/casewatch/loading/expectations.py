@@ -35,7 +35,9 @@ def typed(value: Json, document: Document, path: KeyPath) -> Json:
 def check_name(word: str) -> tuple[str, bool, int | None] | None:
     """`not_hit@5` is the kind "hit", negated, with a cut-off of 5."""
     kind, at, cutoff = word.removeprefix("not_").partition("@")
-    if kind not in KINDS or (at and not (cutoff.isdecimal() and int(cutoff) and "k" in KINDS[kind].options)):
+    if kind not in KINDS or (
+        at and not (cutoff.isdecimal() and len(cutoff) < 10 and int(cutoff) and "k" in KINDS[kind].options)
+    ):
         return None
     return kind, word.startswith("not_"), int(cutoff) if at else None
 
@@ -60,7 +62,7 @@ def read_checks(value: Json, document: Document, references: References) -> Iter
             document.refuse(path, f'a check should be like "contains: refund", but is {excerpt(entry)}')
             continue
         names = [key for key in entry if check_name(key)]
-        options = {key: item for key, item in entry.items() if key not in names} if len(names) < len(entry) else {}
+        options = {key: item for key, item in entry.items() if not check_name(key)} if len(names) < len(entry) else {}
         if not names:
             word = next((key for key in entry if key not in COMMON_OPTIONS), next(iter(entry)))
             document.refuse((*path, word), f'unknown check "{word}"{_hint(word)}')

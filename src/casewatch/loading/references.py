@@ -3,20 +3,24 @@
 import base64
 import posixpath
 
-from casewatch.errors import UsageError
+from casewatch import limits
+from casewatch.errors import Problem, UsageError
 from casewatch.formats.documents import Document, parse_document
 from casewatch.formats.files import decode
 from casewatch.loading.tree import Tree
 from casewatch.values import Json, KeyPath
 
 _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
+_MOST_BYTES = 8 * limits.DOCUMENT_BYTES  # what the references of one case may expand to
 
 
 class References:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.used: set[str] = set()  # a file that is referred to is neither a case nor a stray
-        self._contents: dict[str, Json] = {}
+        self._contents: dict[str, tuple[Json, int]] = {}  # each with its size
+        self._document: Document | None = None
+        self._expanded = 0
 
     def find(self, name: str, document: Document, *, root_first: bool = False) -> str | None:
         """A file beside the document; for suites and scorers, also one from the project root."""
@@ -44,14 +48,22 @@ class References:
             return value
         try:
             if name not in self._contents:
-                self._contents[name] = self._content(name)
+                data = self.tree.read(name)
+                self._contents[name] = _content(name, data), len(data)
         except UsageError as error:
             document.refuse(path, str(error))
-        return self._contents.get(name, value)
+            return value
+        content, size = self._contents[name]
+        self._document, self._expanded = document, size + (self._expanded if document is self._document else 0)
+        if self._expanded > _MOST_BYTES:
+            message = f"the files that it refers to add up to more than the limit of {_MOST_BYTES // limits.MIB} MiB"
+            raise UsageError(Problem(message, document.file, document.row))
+        return content
 
-    def _content(self, name: str) -> Json:
-        data, extension = self.tree.read(name), name.rpartition(".")[2].lower()
-        if extension in _IMAGES:
-            return f"data:image/{_IMAGES[extension]};base64,{base64.b64encode(data).decode()}"
-        text = decode(data, name).replace("\r\n", "\n")
-        return parse_document(text, name).value if extension == "json" else text
+
+def _content(name: str, data: bytes) -> Json:
+    extension = name.rpartition(".")[2].lower()
+    if extension in _IMAGES:
+        return f"data:image/{_IMAGES[extension]};base64,{base64.b64encode(data).decode()}"
+    text = decode(data, name).replace("\r\n", "\n")
+    return parse_document(text, name).value if extension == "json" else text

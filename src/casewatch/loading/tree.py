@@ -3,13 +3,28 @@
 import os
 import posixpath
 import subprocess
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from casewatch import limits
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import read_bytes, too_large
+
+_MOST_LINKS = 1000  # ways to reach one folder; a few links to links make millions
+
+
+def _is_entered(folder: str) -> bool:
+    return not folder.startswith(".") and folder not in ("__pycache__", "node_modules")
+
+
+def _visit(folder: str, real: str, above: tuple[str, ...], visits: Counter[str]) -> None:
+    visits[real] += 1
+    if real in above:
+        raise UsageError(Problem("is a link to a folder above it", folder))
+    if visits[real] > _MOST_LINKS:
+        raise UsageError(Problem(f"links lead to this folder in more ways than the limit of {_MOST_LINKS:,}", folder))
 
 
 class Tree(Protocol):
@@ -19,6 +34,9 @@ class Tree(Protocol):
     def has(self, name: str) -> bool:
         """Whether this is a file inside the project."""
 
+    def exists(self, name: str) -> bool:
+        """Whether this is a file, wherever a link may lead."""
+
     def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes: ...
 
 
@@ -27,43 +45,57 @@ class Disk:
         self.root, self._prefix = root, os.path.join(root, "")
 
     def names(self, folder: str) -> list[str]:
-        return sorted(self._walk(folder, ())) if os.path.isdir(self._prefix + folder) else []
+        return sorted(self._walk(folder, (), Counter())) if os.path.isdir(self._prefix + folder) else []
 
-    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[str]:
-        real = os.path.realpath(self._prefix + folder)
-        if real in above:
-            raise UsageError(Problem("is a link to a folder above it", folder))
+    def _walk(self, folder: str, above: tuple[str, ...], visits: Counter[str]) -> Iterator[str]:
+        _visit(folder, real := os.path.realpath(self._prefix + folder), above, visits)
         with os.scandir(self._prefix + folder) as entries:
             for entry in entries:
+                name = f"{folder}/{entry.name}"
+                if entry.is_symlink() and not os.path.exists(entry) and "/_" not in name and "/." not in name:
+                    raise UsageError(Problem("is a link to nothing, so its cases would never run; mend it", name))
                 if not entry.is_dir():
-                    yield f"{folder}/{entry.name}"
-                elif not entry.name.startswith(".") and entry.name not in ("__pycache__", "node_modules"):
-                    yield from self._walk(f"{folder}/{entry.name}", (*above, real))
+                    yield name
+                elif _is_entered(entry.name):
+                    yield from self._walk(name, (*above, real), visits)
 
     def has(self, name: str) -> bool:
-        return os.path.isfile(self._prefix + name) and (self.root / name).resolve().is_relative_to(self.root)
+        return self.exists(name) and (self.root / name).resolve().is_relative_to(self.root)
+
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self._prefix + name)
 
     def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes:
         return read_bytes(self._prefix + name, name, limit)
 
 
 class Commit:
+    """The whole repository is listed, since a link may lead out of the project's folder."""
+
     def __init__(self, root: Path, ref: str) -> None:
         self._root, self.ref = root, ref
         try:
-            commit = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+            self._id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         except UsageError as error:
             hint = "fetch it first, since CI clones are often shallow"
             raise UsageError(f'--base: cannot read "{ref}" ({error}); {hint}') from None
-        self._blobs: dict[str, tuple[str, int, bool]] = {}
-        for entry in filter(None, self._git("ls-tree", "-r", "-l", "-z", commit).split(b"\0")):
-            facts, _, name = os.fsdecode(entry).partition("\t")
+        self._prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
+        # These go by paths from the top of the repository.
+        self._blobs: dict[str, tuple[str, int]] = {}
+        self._links: set[str] = set()
+        self._folders: dict[str, list[str]] = {}
+        self._unseen: set[str] = set()  # submodules, and links that lead out of the repository
+        for entry in filter(None, self._git("ls-tree", "-rtlz", "--full-tree", self._id).split(b"\0")):
+            facts, _, path = os.fsdecode(entry).partition("\t")
             mode, kind, blob, size = facts.split()
+            folder, _, name = path.rpartition("/")
+            self._folders.setdefault(folder, []).append(name)
             if kind == "blob":
-                self._blobs[name] = blob, int(size), mode == "120000"
+                self._blobs[path] = blob, int(size)
+            if mode == "120000":
+                self._links.add(path)
         self._contents: dict[str, bytes] = {}
-        for name in [name for name, (_, _, link) in self._blobs.items() if link and name.startswith("evals/")]:
-            self._follow(name)
+        self._fetch(self._links)
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         try:
@@ -74,23 +106,38 @@ class Commit:
             raise UsageError(done.stderr.decode(errors="replace").strip())
         return done.stdout
 
-    def _follow(self, link: str) -> None:
-        """Put what a symbolic link points to in its place, as a checkout shows it."""
-        target = posixpath.normpath(posixpath.join(posixpath.dirname(link), os.fsdecode(self.read(link))))
-        del self._blobs[link]
-        for name, blob in list(self._blobs.items()):
-            if name == target or name.startswith(f"{target}/"):
-                self._blobs[link + name.removeprefix(target)] = blob
+    def _real(self, path: str, hops: int = 0) -> str:
+        """Where a path leads once its links are followed, as in a checkout."""
+        if not self._links:
+            return posixpath.normpath(path)
+        real, steps = "/" * path.startswith("/"), path.split("/")
+        for count, step in enumerate(steps, 1):
+            real = posixpath.normpath(posixpath.join(real, step))
+            if real in self._links and hops < 40:
+                target = os.fsdecode(self._contents[self._blobs[real][0]])
+                return self._real(posixpath.join(posixpath.dirname(real), target, *steps[count:]), hops + 1)
+        return real
 
     def names(self, folder: str) -> list[str]:
-        names = sorted(
-            name for name in self._blobs if name.startswith(f"{folder}/") and "/." not in posixpath.dirname(name)
-        )
-        self._fetch([name for name in names if self._blobs[name][1] <= limits.MIB])  # one process, not one a case
-        return names
+        found = dict(self._walk(folder, self._prefix + folder, (), Counter()))
+        self._fetch(path for path in found.values() if self._blobs[path][1] <= limits.MIB)  # in one process
+        return sorted(found)
 
-    def _fetch(self, names: list[str]) -> None:
-        wanted = {blob: size for blob, size, _ in map(self._blobs.__getitem__, names) if blob not in self._contents}
+    def _walk(self, name: str, path: str, above: tuple[str, ...], visits: Counter[str]) -> Iterator[tuple[str, str]]:
+        real = self._real(path)
+        if real in self._blobs:
+            yield name, real
+        elif real not in self._folders:
+            self._unseen.add(path)
+        elif _is_entered(posixpath.basename(name)):
+            _visit(name, real, above, visits)
+            for child in self._folders[real]:
+                yield from self._walk(f"{name}/{child}", f"{real}/{child}", (*above, real), visits)
+
+    def _fetch(self, paths: Iterable[str]) -> None:
+        wanted = {blob: size for blob, size in map(self._blobs.__getitem__, paths) if blob not in self._contents}
+        if not wanted:
+            return
         data, at = self._git("cat-file", "--batch", given="".join(f"{blob}\n" for blob in wanted).encode()), 0
         for blob, size in wanted.items():
             at = data.index(b"\n", at) + 1
@@ -98,14 +145,32 @@ class Commit:
             at += size + 1
 
     def has(self, name: str) -> bool:
-        return name in self._blobs
+        return self._real(self._prefix + name) in self._blobs
+
+    exists = has
 
     def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes:
-        if name not in self._blobs:
+        if (path := self._real(self._prefix + name)) not in self._blobs:
             raise UsageError(Problem(f"is not in {self.ref}", name))
-        blob, size, _ = self._blobs[name]
+        blob, size = self._blobs[path]
         if size > limit:
             raise too_large(name, limit)
-        if blob not in self._contents:
-            self._fetch([name])
+        self._fetch([path])
         return self._contents[blob]
+
+    def is_untracked(self, name: str) -> bool:
+        """Whether a file on disk is no part of the change: a local `.env`, say, or an installed program."""
+        return bool(self._git("ls-files", "--others", "--", f":(literal){name}"))
+
+    def changed_unseen(self) -> list[str]:
+        """Of what `names` met and could not look into, that which is not as it was."""
+        return self._differing("MDT", [f":(top,literal){path}" for path in self._unseen])
+
+    def deleted(self, *globs: str, from_top: bool = False) -> list[str]:
+        """The files that match a glob and are gone. Globs start at the project root, or else the repository's."""
+        return self._differing("D", [f":(glob{',top' * from_top}){glob}" for glob in globs])
+
+    def _differing(self, how: str, paths: list[str]) -> list[str]:
+        flags = ("--name-only", "-z", "--no-renames", "--no-relative", "--ignore-submodules=dirty")
+        listed = self._git("diff", *flags, f"--diff-filter={how}", self._id, "--", *paths) if paths else b""
+        return os.fsdecode(listed).split("\0")[:-1]

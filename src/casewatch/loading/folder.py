@@ -1,0 +1,92 @@
+"""The files of a suite's folder to its cases. Each is a case, a fault, referred to, hidden or listed as a stray."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from casewatch.errors import Problem, UsageError
+from casewatch.formats.documents import MOST_PROBLEMS, too_many
+from casewatch.loading.case_files import EXTENSIONS, documents
+from casewatch.loading.cases import Shared, read_case
+from casewatch.loading.references import References
+from casewatch.model import Case
+
+SUITE_FILE = "_suite.yaml"
+_NEARLY_A_CASE = re.compile(
+    r".*\.((ya?ml|jsonl?|csv)(\.txt|\.rtf|\s+)|yam|ymal|yalm|yaml[a-z]|yml[a-z]|ndjson|tsv|xlsx?)"
+)
+
+
+def is_hidden(name: str) -> bool:
+    return "/_" in name or "/." in name or "/~$" in name  # the last is Excel's lock on an open file
+
+
+def _is_case(name: str) -> bool:
+    return "." in name and name.rpartition(".")[2].lower() in EXTENSIONS
+
+
+def load_cases(
+    folder: str, names: list[str], shared: Shared, references: References
+) -> tuple[list[Case], tuple[str, ...], list[Problem]]:
+    """The cases, the strays and the faults."""
+    cases: list[Case] = []
+    faults: dict[str, list[Problem]] = {}
+    others = []
+    for name in names:
+        if name.endswith(f"/{SUITE_FILE}") and name != folder + SUITE_FILE and not is_hidden(posixpath.dirname(name)):
+            faults[name] = [Problem("suites cannot be nested; move this folder directly under evals/", name, 1)]
+        elif is_hidden(name):
+            continue
+        elif not name.isprintable() and any("\ud800" <= letter <= "\udfff" for letter in name):
+            faults[name] = [Problem("the file's name is not UTF-8; rename it", ascii(name))]
+        elif _is_case(name):
+            found, problems = _read_file(name, name.removeprefix(folder), shared, references)
+            cases += found
+            if problems:
+                faults[name] = problems
+        elif _NEARLY_A_CASE.fullmatch(name.lower()):
+            fix = f"a case file ends in .{', .'.join(EXTENSIONS)}; rename it, or start its name with _"
+            faults[name] = [Problem(f"would never run: {fix}", name, 1)]
+        else:
+            others.append(name)
+    used = references.used
+    cases = [case for case in cases if case.file not in used]
+    problems = [problem for name, found_here in faults.items() if name not in used for problem in found_here]
+    return cases, tuple(name for name in others if name not in used), [*problems, *_twins(cases)]
+
+
+def _read_file(name: str, within: str, shared: Shared, references: References) -> tuple[list[Case], list[Problem]]:
+    cases: list[Case] = []
+    problems: list[Problem] = []
+    try:
+        for document in documents(name, references.tree):
+            unreadable = document.problems and document.value is None
+            if not unreadable and (case := read_case(document, within, shared, references)):
+                cases.append(case)
+            if document.problems:
+                problems += sorted(document.problems, key=lambda problem: problem.line or 0)
+                if len(problems) > MOST_PROBLEMS:
+                    return cases, too_many(problems).problems
+    except UsageError as error:
+        problems += error.problems
+    return cases, problems
+
+
+def _twins(cases: list[Case]) -> Iterator[Problem]:
+    first: dict[str, Case] = {}
+    for case in cases:
+        if (twin := first.setdefault(case.id, case)) is not case:
+            message = f'the id "{case.id}" is also that of {twin.file}:{twin.line}; remove one, or give it its own "id"'
+            yield Problem(message, case.file, case.line)
+
+
+def outside(names: list[str], used: set[str]) -> list[Problem]:
+    """The fault, if a folder that is no suite holds cases."""
+    cases = [name for name in names if _is_case(name) and not is_hidden(name) and name not in used]
+    if not cases:
+        return []
+    folder = "/".join(cases[0].split("/")[:2]) if cases[0].count("/") > 1 else "evals/NAME"
+    near = next((name for name in names if re.fullmatch(r"_?suite\.ya?ml.*", posixpath.basename(name).lower())), None)
+    fix = f"rename {near} to {folder}/{SUITE_FILE}" if near else f"move it into a suite, or add {folder}/{SUITE_FILE}"
+    more = f" (nor would {len(cases) - 1} more beside it)" if len(cases) > 1 else ""
+    return [Problem(f"is outside any suite, so it would never run{more}; {fix}", cases[0], 1)]
