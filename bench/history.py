@@ -55,7 +55,7 @@ def add_weeks(reports: Path, weeks: int) -> list[float]:
                 output=f"{case.output} {week}",  # a model seldom repeats itself
                 status="fail" if number % 100 == 5 and week % 7 == number % 7 else case.status,
             )
-            for number, case in enumerate(run.suites[0].cases)
+            for number, case in ((int(case.id[1:]), case) for case in run.suites[0].cases)
         )
         stamp = {"id": f"{started:%Y%m%d-%H%M%S}-000000", "started": f"{started:%Y-%m-%dT%H:%M:%SZ}"}
         past = replace(run, fresh=True, suites=(replace(run.suites[0], cases=cases),), **stamp)

@@ -87,14 +87,15 @@ def test_a_history_that_is_not_ours_is_left_alone(project, first, sql, words):
     assert recorded(project) == [first] and (project.root / f"reports/pending/{done.json['id']}.jsonl").exists()
 
 
-def test_a_full_disk_is_said_and_the_run_joins_later(project, first):
-    def little_room():  # enough for the waiting run, and not for the database's log
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+@pytest.mark.parametrize(("room", "words"), [(2000, "waits in reports/pending"), (100_000, "history.duckdb.wal")])
+def test_a_full_disk_is_said_and_the_run_joins_later(project, first, room, words):
+    def little_room():  # for the waiting run but not the database's log; or for the log but not the database
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     process = project.start("run", "--json", preexec_fn=little_room)
     run = json.loads(process.communicate()[0])
 
-    assert process.returncode == 0 and "File too large" in run["notes"][-1] and "waits" in run["notes"][-1]
+    assert process.returncode == 0 and "File too large" in run["notes"][-1] and words in run["notes"][-1]
     assert not list(project.root.glob("reports/**/*.tmp")) and not list(project.root.glob("reports/*damaged*"))
     assert project.casewatch("history").code == 0
     assert recorded(project) == [first, run["id"]]

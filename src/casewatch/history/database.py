@@ -56,11 +56,12 @@ def is_locked(error: duckdb.Error, path: Path) -> bool:
 @cache
 def _engine() -> Connection:
     """One for the process: starting it takes far longer than attaching a file, and it holds no lock."""
-    return duckdb.connect(config=_CONFIG)
+    # Where it takes Python to be interactive, DuckDB draws a progress bar on stdout.
+    return duckdb.connect(config=_CONFIG).execute("SET enable_progress_bar = false")
 
 
 @contextmanager
-def connect(path: Path, patience: float, must_write: bool) -> Iterator[tuple[Connection, bool]]:
+def connect(path: Path, patience: float, must_write: bool, notes: list[str]) -> Iterator[tuple[Connection, bool]]:
     """The connection, and whether it may write. `patience` is the seconds to wait for a lock."""
     connection = _engine()
     try:
@@ -68,7 +69,7 @@ def connect(path: Path, patience: float, must_write: bool) -> Iterator[tuple[Con
         if connection.execute("USE history; SELECT max(version) FROM meta").fetchall()[0][0] > VERSION:
             raise UsageError(f"{SHOWN} was written by a newer casewatch")
         yield connection, writable
-        connection.execute("USE memory; DETACH history")
+        notes += _detach(connection, path)
     except BaseException:
         _engine.cache_clear()  # a fault can leave it unusable
         connection.close()
@@ -92,6 +93,20 @@ def _attach(connection: Connection, path: Path, patience: float, must_write: boo
         # Another run soon lets go. A person's reader does not, but can share the file with ours.
         read_only = waited > patience / 4 and not (read_only or must_write)
         time.sleep(0.01)
+
+
+def _detach(connection: Connection, path: Path) -> list[str]:
+    """This moves the log into the file. Where the disk has no room for that, what was committed stays in the log."""
+    try:
+        connection.execute("USE memory; DETACH history")
+    except duckdb.Error as error:
+        whole = duckdb.IOException(" ".join(str(error).splitlines()))  # the cause is not on its first line
+        if _DAMAGED.search(cause := cause_of(whole, path)):
+            raise whole from None
+        _engine.cache_clear()
+        connection.close()
+        return [f"The latest runs are in {SHOWN}.wal; keep it with the history ({cause.rpartition(': ')[2]})."]
+    return []
 
 
 def _create(path: Path) -> None:

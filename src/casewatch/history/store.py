@@ -31,10 +31,10 @@ def open_history(reports: Path, notes: list[str], patience: float = 5, must_writ
         make_ignored(reports)
         with ExitStack() as stack:
             try:
-                connection, writable = stack.enter_context(connect(path, patience, must_write))
+                connection, writable = stack.enter_context(connect(path, patience, must_write, notes))
             except duckdb.Error as error:
                 notes.append(set_damaged_aside(path, error))
-                connection, writable = stack.enter_context(connect(path, patience, must_write))
+                connection, writable = stack.enter_context(connect(path, patience, must_write, notes))
             if writable:
                 notes += add_waiting(connection, reports)
             elif waiting(reports):
