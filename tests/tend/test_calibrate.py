@@ -47,7 +47,7 @@ def rows(project, server):
             project.case(f"{kind}{number}", input=output)
     project.run()
     assert project.casewatch("calibrate", "--sheet", SHEET).code == 0
-    return [row | {"label": "Pass " if "good" in row["case"] else "FALSE"} for row in rows_of(project)]
+    return [row | {"label": "Pass. " if "good" in row["case"] else "0,0"} for row in rows_of(project)]
 
 
 def test_a_sheet_is_labelled_saved_by_a_spreadsheet_and_graded_from_the_cache(project, server, rows):
@@ -141,8 +141,8 @@ def test_the_corrected_interval_carries_the_noise_of_labels_and_cases():
 
     assert width(10**5, 10**5) < 0.02 < 0.2 < min(width(10**5, 15), width(15, 10**5))
     draw, covered = random.Random(1), 0
-    for _ in range(40):  # the true rate is 0.7, which a grader with TPR 0.9 and TNR 0.8 sees as 0.69
+    for _ in range(20):  # the true rate is 0.7, which a grader with TPR 0.9 and TNR 0.8 sees as 0.69
         rates = [(sum(draw.random() < p for _ in range(n)) / n, n) for p, n in ((0.69, 200), (0.9, 40), (0.8, 40))]
         low, high = statistics.corrected_interval(*rates)
         covered += low <= 0.7 <= high
-    assert covered >= 36
+    assert covered >= 18

@@ -96,7 +96,7 @@ def _way(given: dict[str, Any]) -> str:
 
 
 def _words(passes: Sequence[str], fails: Sequence[str]) -> dict[str, bool]:
-    good, bad = ([normal(word).casefold() for word in words] for words in (passes, fails))
+    good, bad = ([labelling.word_of(word) for word in words] for words in (passes, fails))
     if bool(good) != bool(bad) or set(good) & set(bad) or "" in (*good, *bad):
         raise UsageError("--pass and --fail go together, and name different words")
     return dict.fromkeys(good, True) | dict.fromkeys(bad, False) or labelling.WORDS

@@ -7,6 +7,7 @@ row of the sheet names its output by a key.
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -155,11 +156,16 @@ def _rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> I
         yield line, {column: normal(cells[index]) for column, index in found.items()}
 
 
+def word_of(cell: str) -> str:
+    """A label however it was typed or exported: `Pass.` is `pass`, and `1.0` is `1`."""
+    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", cell).strip().casefold())
+
+
 def _verdict(cell: str, words: Mapping[str, bool]) -> bool | None:
-    if cell and cell.casefold() not in words:
+    if cell and word_of(cell) not in words:
         passed, failed = (next(word for word in words if words[word] is value) for value in (True, False))
         raise ValueError(f'{excerpt(cell, 40)} is no verdict; write "{passed}" or "{failed}", or leave it empty')
-    return words.get(cell.casefold())
+    return words.get(word_of(cell))
 
 
 def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[Label]:
