@@ -289,7 +289,8 @@ def test_a_change_to_what_judges_is_held_in_either_direction(one, other, held):
 @pytest.mark.parametrize(
     ("change", "how"),
     [
-        ({"id": "b"}, "removed"),
+        ({"id": "b", "hash": "other"}, "removed"),
+        ({"id": "b"}, "renamed to b"),
         ({"draft": True}, "moved to drafts"),
         ({"hash": "a"}, "edited"),
         ({"hash": "z"}, "edited"),

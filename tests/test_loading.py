@@ -94,6 +94,7 @@ def test_a_run_that_cannot_load_leaves_no_green_report_behind(project):
         ("fine.json", '{"input": "a", "exact": "a"}', 'the id "fine" is also that of'),
         ("drafts/fine.yaml", "input: a\nexact: a", 'the id "fine" is also that of'),
         ("../lost.yaml", "input: a\nexact: a", "evals/lost.yaml:1: is outside any suite"),
+        ("../lost.yaml.txt", "input: a\nexact: a", "evals/lost.yaml.txt:1: is outside any suite"),
         ("inner/_suite.yaml", "system: {}", "suites cannot be nested"),
         ("a.yaml", "notes: café 😀\r\nexact: é\r\ninput: order #12\r\n", 'a.yaml:3: YAML drops "#12"'),
         ("a.csv", "hello,a\ninput,exact\nzebra,b", "a.csv:1: this row is above the header (line 2)"),

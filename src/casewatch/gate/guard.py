@@ -105,13 +105,15 @@ def shortfall(result: Result, least: dict[str, float]) -> str | None:
 def touched(old: Suite, new: Suite) -> Iterator[tuple[Case, str]]:
     """Each gated case that no longer gates as it did, in its old form, and what was done to it."""
     cases = {case.id: case for case in new.cases}
+    known = {case.id for case in old.cases}
+    renamed = {case.hash: case.id for case in new.cases if case.id not in known}
     ruled = {*map(tag_metric, old.gate.critical_tags), *floors(old)}
     for case in old.cases:
         if case.draft:
             continue
         now = cases.get(case.id)
         if now is None:
-            yield case, "removed"
+            yield case, f"renamed to {renamed[case.hash]}" if case.hash in renamed else "removed"
         elif now.draft:
             yield case, "moved to drafts"
         elif now.hash != case.hash or now.repeat < case.repeat:

@@ -82,7 +82,7 @@ def _twins(cases: list[Case]) -> Iterator[Problem]:
 
 def outside(names: list[str], used: set[str]) -> list[Problem]:
     """The fault, if a folder that is no suite holds cases."""
-    cases = [name for name in names if _is_case(name) and not is_hidden(name) and name not in used]
+    cases = [name for name in names if _is_case(name.removesuffix(".txt")) and not is_hidden(name) and name not in used]
     if not cases:
         return []
     folder = "/".join(cases[0].split("/")[:2]) if cases[0].count("/") > 1 else "evals/NAME"
