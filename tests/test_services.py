@@ -164,6 +164,14 @@ def test_a_server_that_hangs_or_trickles_ends_the_run_early(project, server, rol
     assert len(server.seen) <= 32
 
 
+def test_a_grader_that_hangs_ends_the_run_though_its_server_answers_the_system(project, server):
+    stage(project, server, "grader", lambda seen: server.closing.wait() if seen.is_grading else Raw('"yes"'), count=200)
+    project.suite(system={"http": {"url": server.url}}, grader={"http": {"url": server.url}}, timeout=0.5)
+
+    assert project.run().code == 3
+    assert sum(seen.is_grading for seen in server.seen) <= 32
+
+
 @pytest.mark.parametrize("role", ROLES)
 def test_a_200_that_is_no_answer_is_an_error_that_quotes_it_and_is_not_cached(project, server, role):
     faults = {

@@ -23,7 +23,7 @@ _SHELLS_OWN = re.compile(
     r"|MAKEFLAGS|MAKELEVEL|MFLAGS|VIRTUAL_ENV|CASEWATCH_CACHE_DIR|(GITHUB|RUNNER|SSH|XDG)_.*"
 )
 _TEXT_BYTES = 2**21  # a larger file is data, which names no variables
-_MAY_BE_A_SETTING = re.compile(r"(?!.*(API|SECRET|ACCESS)).*(KEY|TOKEN|AUTH|PASS)=(.{1,7}|[a-z_.-]{1,24}[0-9]{0,2})")
+_MAY_BE_A_SETTING = re.compile(r"(?!.*(API|SECRET|ACCESS)).*(KEY|TOKEN|AUTH)=(.{1,7}|[a-z_.-]{1,24}[0-9]{0,2})")
 _PREFIX = re.compile(rb"""["'`]([A-Z][A-Z0-9_]*_)["'`{$]""")  # as in "APP_" + name
 _READ_BY_LIBRARIES = {
     b"openai": b" OPENAI_BASE_URL OPENAI_API_BASE OPENAI_API_VERSION AZURE_OPENAI_ENDPOINT",
@@ -43,7 +43,7 @@ def fingerprint(settings: System, connection: Connection, project: Project) -> d
     if not (settings.watch if local else version or not settings.http):
         return None
     env = project.env
-    left_open = {name for name, _ in VARIABLE.findall(encode(connection.identity).decode())}
+    left_open = {name for name, _ in VARIABLE.findall(encode(connection.identity).decode()) if is_credential(name)}
     names = {*settings.watch_env, *(name for name in left_open if _is_setting(name, env.get(name, "")))}
     if settings.watch:
         root = project.root

@@ -6,15 +6,17 @@ from collections import deque
 from time import monotonic
 
 _CUT_EVERY = 1.0  # seconds; a burst of 429s is one signal
-_RATE_CUT, _WINDOW_CUT = 0.85, 0.7
-_NEAR_LIMIT_FOR = 3.0  # seconds after a cut in which the rate grows by a tenth each second, rather than doubling
+_RATE_CUT, _WINDOW_CUT = 0.9, 0.7
+# Each answer adds one of these to the rate, which so grows by about that share a second.
+_SEARCHING, _PROBING, _NEAR_LIMIT = 1.0, 0.2, 0.05
+_NEAR_LIMIT_FOR = 3.0  # seconds after a cut
 
 
 class Pace:
     def __init__(self, concurrency: int, per_minute: float | None) -> None:
         self._concurrency, self._ceiling = concurrency, math.inf
         self._window, self._rate = float(concurrency), math.inf
-        self._flying = 0
+        self._flying, self._growth = 0, _SEARCHING
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._turn = asyncio.Lock()
         self._last_start = self._last_cut = self._careful_until = -math.inf
@@ -43,8 +45,8 @@ class Pace:
                 async with self._turn:
                     due = self._last_start + 1 / self._rate
                     await asyncio.sleep(due - monotonic())
-                    # Timers run a little late; counting from when the call was due keeps the rate.
-                    self._last_start = max(due, monotonic() - 0.005)
+                    # Timers run late on a busy machine; counting from when the call was due keeps the rate.
+                    self._last_start = max(due, monotonic() - 0.05)
         except BaseException:
             self.leave()
             raise
@@ -60,7 +62,7 @@ class Pace:
     def answered(self) -> None:
         self._answers.append(now := monotonic())
         self._window = min(self._window + 1 / self._window, self._concurrency)
-        self._rate = min(self._rate + (0.1 if now < self._careful_until else 1), self._ceiling)
+        self._rate = min(self._rate + (_NEAR_LIMIT if now < self._careful_until else self._growth), self._ceiling)
 
     def throttled(self) -> None:
         now = monotonic()
@@ -70,8 +72,9 @@ class Pace:
         self._window, self._last_cut = max(self._window * _WINDOW_CUT, 1), now
         if not self._answers:  # nothing is known of the limit, and a server that only refuses must be found out soon
             return
-        if self._rate > 2 * max(accepted, 1):  # far over: start from what was accepted, and find the limit quickly
-            self._rate = max(accepted, 2.0)
+        if self._rate == math.inf or not accepted:  # what was accepted says too little, so find the limit quickly
+            self._rate, self._growth, self._careful_until = max(accepted, 2), _SEARCHING, now
         else:
-            self._rate, self._careful_until = max(self._rate * _RATE_CUT, 1), now + _NEAR_LIMIT_FOR
+            self._rate = max(min(self._rate * _RATE_CUT, accepted), 1)
+            self._growth, self._careful_until = _PROBING, now + _NEAR_LIMIT_FOR
         self._rate = min(self._rate, self._ceiling)

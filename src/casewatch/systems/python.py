@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from casewatch import limits
 from casewatch.model import Reply, Request
 from casewatch.project import Project
 from casewatch.redaction import excerpt
@@ -108,7 +109,7 @@ class Connection:
         self._idle.put_nowait(worker)
 
     async def _start(self) -> Child:
-        argv = [self._interpreter, "-X", "utf8", str(_WORKER), self._target]
+        argv = [self._interpreter, "-X", "utf8", str(_WORKER), self._target, str(limits.REPLY_BYTES)]
         worker = await Child.start(argv, self._project.root, self._project.env, by_line=True)
         try:
             await self._loaded(worker)

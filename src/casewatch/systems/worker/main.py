@@ -120,6 +120,7 @@ def main() -> None:
         replies.write(to_json(message).encode(errors="replace") + b"\n")
         replies.flush()
 
+    limit = int(sys.argv.pop())
     never_trust_bytecode()
     try:
         function = load(sys.argv.pop())
@@ -140,7 +141,8 @@ def main() -> None:
             ms = (time.perf_counter() - started) * 1000
             if value is None:
                 raise TypeError("the function returned None")
-            reply(output=value if isinstance(value, str) else to_json(value), ms=round(ms, 3))
+            text = value if isinstance(value, str) else to_json(value)
+            reply(output=text[:limit], ms=round(ms, 3))  # a line this long is refused, so the rest need not be copied
         except BaseException as error:
             reply(error=describe(error))
 
