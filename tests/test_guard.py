@@ -6,11 +6,11 @@ import pytest
 from projects import Project
 
 from casewatch.gate.guard import weakenings
-from casewatch.guarding import _changed_judges, load_base
 from casewatch.loading.selection import read_targets
 from casewatch.loading.suites import load_suites
 from casewatch.loading.tree import Commit
 from casewatch.project import find_project
+from casewatch.running.guarding import _changed_judges, load_base
 
 
 def at_base(project):

@@ -243,7 +243,7 @@ def test_shards_merge_to_the_run_that_they_split(team, project):
         assert (shard.code, shard.json["partial"]) == (0, True)
         project.write(file, shard.out)
 
-    merged = project.casewatch("merge", *files, "--base", "main", "--json")
+    merged = project.casewatch("merge", *files, "--json")
     whole = project.run("--base", "main", "--repeat", "2")
 
     assert (merged.code, merged.json["reasons"], merged.json["partial"]) == (1, whole.json["reasons"], False)

@@ -12,10 +12,10 @@ import msgspec
 
 from casewatch import pipeline
 from casewatch.errors import UsageError, suggest
-from casewatch.execution import Stop
-from casewatch.options import Options
 from casewatch.project import find_project
 from casewatch.results import Run
+from casewatch.running.options import Options
+from casewatch.running.stopping import Stop
 from casewatch.values import encode
 
 Place: TypeAlias = str | os.PathLike[str]

@@ -1,12 +1,6 @@
-"""Running a plan's cases, and stopping early: on a signal, or once BLOCK is certain."""
+"""Running one suite's cases; with --fail-fast, only until BLOCK is certain."""
 
-import asyncio
-import signal
-import threading
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -15,50 +9,10 @@ from casewatch.drift import explained
 from casewatch.engine import each, not_run, run_case
 from casewatch.gate.suite import conclude
 from casewatch.model import Case, Request
-from casewatch.options import Options
-from casewatch.planning import Job
 from casewatch.results import Result, Scope
-
-T = TypeVar("T")
-Progress: TypeAlias = Callable[[int, int], None]  # cases done, and cases in all
-
-
-@dataclass
-class Stop:
-    """Ends the work in hand. What has been judged is kept, and the rest counts as not run."""
-
-    why: str | None = None
-    signal: int | None = None
-    task: "asyncio.Task[Any] | None" = None
-
-    def now(self, why: str, number: int | None = None) -> None:
-        """Safe to call from a signal handler or another thread."""
-        self.signal = self.signal or number
-        if not self.why:
-            self.why = why
-            if self.task and not self.task.done():
-                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
-
-    async def unless_stopped(self, work: Coroutine[None, None, T]) -> T | None:
-        self.task = task = asyncio.create_task(work)
-        if self.why:
-            task.cancel()
-        try:
-            return await task
-        except asyncio.CancelledError:
-            if not self.why:
-                raise
-            return None
-
-    @contextmanager
-    def on_signals(self) -> Iterator[None]:
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        usual = {number: signal.signal(number, lambda got, _: self.now("interrupted", got)) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in usual.items():
-                signal.signal(number, handler)
+from casewatch.running.options import Options
+from casewatch.running.planning import Job
+from casewatch.running.stopping import Stop
 
 
 async def run_job(

@@ -9,3 +9,6 @@ NESTING = 100
 ALIAS_BYTES = 16 * MIB  # what the aliases of one YAML file may expand to
 REGEX_SECONDS = 2.0
 RETRY_AFTER_SECONDS = 120
+LINKS = 1000  # ways to reach one folder; a few links to links make millions
+COLUMNS = 1000
+REFERENCED_BYTES = 8 * DOCUMENT_BYTES  # what the references of one case may expand to

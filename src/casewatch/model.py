@@ -8,7 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from casewatch.settings import SuiteFile
-from casewatch.values import Json
+from casewatch.values import Json, normal
+
+
+def tag_name(text: str) -> str:
+    return normal(text).lower()
 
 
 class Check(Struct, frozen=True):

@@ -154,9 +154,9 @@ class EvalTest(pytest.Item):
 def _load(project: Project, report: bool) -> list[Suite]:
     from casewatch.errors import UsageError
     from casewatch.loading.suites import load_suites
-    from casewatch.planning import emptiness
     from casewatch.reporting.files import write_reports
     from casewatch.results import failed_run
+    from casewatch.running.planning import emptiness
 
     try:
         if problems := emptiness(suites := load_suites(project)):

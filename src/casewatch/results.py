@@ -201,6 +201,7 @@ class Run(Struct, frozen=True, kw_only=True):
     scope: Scope = "full"
     fresh: bool = False
     shard: tuple[int, int] | None = None
+    base: str | None = None
     signal: int | None = None  # the one that interrupted the run
     overrides: tuple[str, ...] = ()  # the flags that changed settings, as typed
     commit: str | None = None

@@ -70,7 +70,7 @@ def test_a_misspelt_argument_is_not_ignored(suite):
 
 def test_the_arguments_are_the_options_of_the_command():
     from casewatch.api import Arguments
-    from casewatch.options import Options
+    from casewatch.running.options import Options
 
     assert Arguments.__optional_keys__ - {"root"} == set(Options.__struct_fields__) - {"targets"}
 

@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs, so that every start is quick."""
 
+import gc
 import importlib
 import io
 import sys
@@ -96,6 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # A run builds many objects and frees few, so looking for cycles at Python's usual pace is a fifth of its time.
+    gc.set_threshold(200_000, 20, 100)
     try:
         code = casewatch.main(arguments, "casewatch", standalone_mode=False)
     except (click.Abort, KeyboardInterrupt):
@@ -105,4 +108,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
         report_failure(error, as_json="--json" in arguments)
         code = 3
+    gc.freeze()  # and on the way out, none are worth looking for
     sys.exit(code or 0)

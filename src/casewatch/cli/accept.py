@@ -5,14 +5,11 @@ import click
 from casewatch import baseline
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import json_option, print_json
-from casewatch.errors import UsageError
+from casewatch.cli.whole_suites import gated_suites, no_sound_run
 from casewatch.formats.files import write_whole
 from casewatch.history.store import open_history
-from casewatch.loading.selection import read_targets
-from casewatch.loading.suites import load_suites
 from casewatch.project import find_project
 from casewatch.reporting.console import say
-from casewatch.words import some
 
 
 @click.command("accept")
@@ -26,19 +23,13 @@ def accept_command(names: tuple[str, ...], as_json: bool) -> None:
       casewatch run && casewatch accept
     """
     project = find_project()
-    targets = read_targets(project, names)
-    if targets.narrowed:
-        raise UsageError("a baseline covers a whole suite; name suites, not cases")
-    suites = [suite for suite in load_suites(project, targets.suites) if any(not case.draft for case in suite.cases)]
+    suites = gated_suites(project, names)
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
         found = {suite.name: history.last_sound(suite.name, at_rest(suite, project).digest()) for suite in suites}
         lacking = [name for name, run_id in found.items() if not run_id]
         if lacking or not suites:
-            fault = (
-                f"no complete, error-free run of the present files of {some(lacking) or 'any suite'} is in the history"
-            )
-            raise UsageError(*notes, f"{fault}; first: casewatch run")
+            raise no_sound_run(lacking, notes)
         runs = {run_id: history.run(run_id) for run_id in set(found.values()) if run_id}
     accepted = []
     for suite in suites:

@@ -9,14 +9,14 @@ import click
 from casewatch.cli.output import json_option, print_json
 from casewatch.cli.run import show
 from casewatch.curation.examples import exit_code, judge_examples
-from casewatch.curation.new_cases import NewCase, adding, json_or_text, pick_suite
+from casewatch.curation.new_cases import NewCase, adding, pick_suite
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import decode
-from casewatch.formats.json_text import parse_json
-from casewatch.options import Options
+from casewatch.formats.json_text import json_or_text, parse_json
 from casewatch.project import Project, find_project
 from casewatch.reporting.console import say
 from casewatch.results import Run, failed_run
+from casewatch.running.options import Options
 from casewatch.values import Json, encode
 
 

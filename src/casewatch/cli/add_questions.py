@@ -6,8 +6,9 @@ from typing import Any
 from prompt_toolkit import prompt
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from casewatch.curation.new_cases import NewCase, adding, json_or_text, load_suite, pick_suite, slug
+from casewatch.curation.new_cases import NewCase, adding, load_suite, pick_suite, slug
 from casewatch.errors import UsageError
+from casewatch.formats.json_text import json_or_text
 from casewatch.loading.selection import suites_on_disk
 from casewatch.model import Suite
 from casewatch.project import Project

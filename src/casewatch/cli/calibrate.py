@@ -17,11 +17,11 @@ from casewatch.errors import Problem, UsageError
 from casewatch.loading.selection import read_targets
 from casewatch.loading.suites import load_suites
 from casewatch.model import Suite
-from casewatch.options import Options
 from casewatch.project import Project, find_project
 from casewatch.redaction import excerpt
 from casewatch.reporting.console import say
 from casewatch.results import EXIT_CODES, Result
+from casewatch.running.options import Options
 from casewatch.values import Json, normal
 from casewatch.words import percent, plural, some
 

@@ -11,6 +11,7 @@ from casewatch.errors import UsageError
 from casewatch.redaction import redacted
 from casewatch.reporting.console import say
 from casewatch.results import failed_run
+from casewatch.results_file import results_json
 from casewatch.values import Json, encode
 from casewatch.words import plural
 
@@ -51,4 +52,4 @@ def report_failure(error: Exception, as_json: bool) -> None:
         shown = f"; the first {_MOST_PROBLEMS} are shown" if len(run.reasons) > _MOST_PROBLEMS else ""
         say(plural(len(run.reasons), "problem") + shown, err=True)
     if as_json:
-        print_json(run)
+        print_encoded(results_json(run))

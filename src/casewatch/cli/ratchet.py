@@ -4,13 +4,12 @@ import click
 
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import apply_option, json_option, print_json
+from casewatch.cli.whole_suites import gated_suites, no_sound_run
 from casewatch.curation.ratchet import Proposal, propose, with_threshold
 from casewatch.errors import UsageError
 from casewatch.formats.files import read_bytes, write_whole
 from casewatch.history import trends
 from casewatch.history.store import open_history
-from casewatch.loading.selection import read_targets
-from casewatch.loading.suites import load_suites
 from casewatch.project import find_project
 from casewatch.reporting.console import say
 from casewatch.words import percent, plural, some
@@ -31,10 +30,7 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
     if not 0 <= margin < 1:
         raise UsageError(f"--margin is {margin:g}, but is a share below 1; for two points, write 0.02")
     project = find_project()
-    targets = read_targets(project, names)
-    if targets.narrowed:
-        raise UsageError("a threshold covers a whole suite; name suites, not cases")
-    suites = [suite for suite in load_suites(project, targets.suites) if any(not case.draft for case in suite.cases)]
+    suites = gated_suites(project, names)
     found: dict[str, Proposal | None] = {}
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
@@ -46,9 +42,7 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
             if not system.fingerprint:
                 notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
     if not found or None in found.values():
-        lacking = some([name for name, proposal in found.items() if not proposal]) or "any suite"
-        fault = f"no complete, error-free run of the present files of {lacking} is in the history"
-        raise UsageError(*notes, f"{fault}; first: casewatch run")
+        raise no_sound_run([name for name, proposal in found.items() if not proposal], notes)
     proposals = list(filter(None, found.values()))
     edits = {
         one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)

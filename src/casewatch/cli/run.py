@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import click
 
 from casewatch.cli.output import json_option, print_encoded, print_json
-from casewatch.options import Options
 from casewatch.project import Project, find_project
 from casewatch.redaction import remember
 from casewatch.reporting.console import say
 from casewatch.results import Run, failed_run
 from casewatch.results_file import read_results, results_json
+from casewatch.running.options import Options
 from casewatch.words import plural, some
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,7 +100,7 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
     Example:
       casewatch merge shards/*/results.json --base origin/main
     """
-    from casewatch.shards import check_shards
+    from casewatch.running.shards import check_shards
 
     shards = [read_results(path) for path in results]
     check_shards(list(zip(map(str, results), shards, strict=True)))
@@ -108,6 +108,7 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
     # The shards' own flags are read again, so that the merge sees the settings that they saw.
     theirs = run_command.make_context("run", shlex.split(" ".join(first.overrides))).params
     flags |= {name: theirs[name] for name in ("settings", "grader_model", "grader_url", "repeat")}
+    flags["base"] = flags["base"] or first.base  # or the guard, which the shards left to the merge, would never run
     options = Options(targets=tuple(suite.name for suite in first.suites), fresh=first.fresh, **flags)
     return _run(find_project(), options, shards, as_json, verbose, notify)
 
@@ -153,7 +154,7 @@ def _tell_others(run: Run, project: Project, url: str | None) -> None:
 
 
 def _dry_run(project: Project, options: Options, as_json: bool) -> int:
-    from casewatch.dry_run import dry_run
+    from casewatch.running.dry_run import dry_run
 
     found = dry_run(project, options)
     if as_json:

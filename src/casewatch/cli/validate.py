@@ -31,7 +31,7 @@ def validate_command(targets: tuple[str, ...], examples: bool, strict: bool, as_
         return validate_contract(targets[0], strict, as_json)
     from casewatch.loading.selection import choose, read_targets
     from casewatch.loading.suites import load_suites
-    from casewatch.planning import emptiness
+    from casewatch.running.planning import emptiness
 
     project = find_project()
     wanted = read_targets(project, targets)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from casewatch import limits
-from casewatch.curation.new_cases import UNFINISHED, NewCase, json_or_text, name_for, slug
+from casewatch.curation.new_cases import UNFINISHED, NewCase, name_for, slug
 from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.files import read_text
+from casewatch.formats.json_text import json_or_text
 from casewatch.formats.rows import column_key, jsonl_objects, read_csv
 from casewatch.json_paths import select
 from casewatch.model import Suite

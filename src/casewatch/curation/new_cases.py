@@ -4,7 +4,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from casewatch import limits
 from casewatch.curation.case_text import case_files
 from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.files import too_large, write_whole
-from casewatch.formats.json_text import parse_json
 from casewatch.loading.selection import suites_on_disk
 from casewatch.loading.suites import load_suites
 from casewatch.loading.tree import Disk
@@ -65,14 +63,6 @@ def slug(text: str, length: int = 40) -> str:
 def name_for(words: str, *identity: Json) -> str:
     """A name to read, with a few digits that keep it apart from others and the same on every import."""
     return f"{slug(words) or 'case'}-{digest(*identity)[:8]}"
-
-
-def json_or_text(text: str) -> Json:
-    """Text, unless it is a JSON list or object."""
-    if text.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
-            return parse_json(text)
-    return text
 
 
 def pick_suite(project: Project, name: str | None) -> str:

@@ -1,6 +1,7 @@
 """JSON to values, strictly: no repeated key, no NaN, and numbers keep their spelling."""
 
 import json
+from contextlib import suppress
 from typing import NoReturn
 
 from casewatch import limits
@@ -47,3 +48,11 @@ def parse_json(text: str) -> Json:
         except UnicodeEncodeError:
             raise ValueError("holds half of a surrogate pair, which is not text") from None
     return value
+
+
+def json_or_text(text: str) -> Json:
+    """Text, unless it is a JSON list or object."""
+    if text.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return parse_json(text)
+    return text

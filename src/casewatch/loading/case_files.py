@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from casewatch import limits
@@ -11,12 +10,11 @@ from casewatch.checks import KINDS
 from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.documents import Document, parse_document
 from casewatch.formats.files import decode
-from casewatch.formats.json_text import parse_json
+from casewatch.formats.json_text import json_or_text
 from casewatch.formats.rows import HEADER_WITHIN, Table, column_key, read_csv, read_jsonl
 from casewatch.formats.yaml_text import parse_yaml, plain_value
 from casewatch.loading.expectations import check_name
 from casewatch.loading.tree import Tree
-from casewatch.values import Json
 
 EXTENSIONS = ("yaml", "yml", "json", "jsonl", "csv")
 _COLUMNS = (
@@ -32,7 +30,6 @@ _COLUMNS = (
     "repeat",
     "grader_prompt",
 )
-_MOST_COLUMNS = 1000
 _TEXT_CHECKS = ("regex", "starts_with", "ends_with", "fuzzy", "similar", "equals")
 
 
@@ -63,8 +60,8 @@ def _csv(lines: io.StringIO, name: str) -> Iterator[Document]:
     head = list(islice(lines, HEADER_WITHIN))
     lines.seek(0)
     table = read_csv(lines, name, _COLUMNS)
-    if len(table.header) > _MOST_COLUMNS:
-        raise UsageError(Problem(f"has more columns than the limit of {_MOST_COLUMNS:,}", name, table.line))
+    if len(table.header) > limits.COLUMNS:
+        raise UsageError(Problem(f"has more columns than the limit of {limits.COLUMNS:,}", name, table.line))
     keys = [column_key(column) for column in table.header]
     known = [*_COLUMNS, *KINDS]
     unknown = (
@@ -109,7 +106,7 @@ def _put(document: Document, column: str, key: str, cell: str) -> None:
         document.problems += [problem._replace(line=document.row) for problem in problems]
         row.setdefault("assert", []).extend(value if isinstance(value, list) else [value])
     elif named := check_name(key):
-        value = cell if named[0] in _TEXT_CHECKS else _structured(cell)
+        value = cell if named[0] in _TEXT_CHECKS else json_or_text(cell)
         if named[0] in ("json", "words", "length", "max_cost", "max_latency_ms") and isinstance(value, str):
             value = plain_value(value)
         row.setdefault("assert", []).append({key: value})
@@ -120,12 +117,4 @@ def _put(document: Document, column: str, key: str, cell: str) -> None:
     elif key == "tags":
         row[key] = [tag.strip(" \"'") for tag in cell.strip("[]").split(",")]
     else:
-        row[key] = _structured(cell) if key in ("exact", "expected") else cell
-
-
-def _structured(cell: str) -> Json:
-    """A cell is text, unless it is a JSON list or object."""
-    if cell[0] in "[{":
-        with suppress(ValueError):
-            return parse_json(cell)
-    return cell
+        row[key] = json_or_text(cell) if key in ("exact", "expected") else cell

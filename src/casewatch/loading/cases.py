@@ -10,7 +10,7 @@ from msgspec import UNSET
 from casewatch.formats.documents import Document
 from casewatch.loading.expectations import bound, read_checks, read_criteria, typed
 from casewatch.loading.references import References
-from casewatch.model import Case, Check
+from casewatch.model import Case, Check, tag_name
 from casewatch.redaction import excerpt
 from casewatch.settings import CaseFile
 from casewatch.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
@@ -32,10 +32,6 @@ class Shared(NamedTuple):
     def uses_expected(self) -> bool:
         by_check = any(check.value is UNSET or check.kind in ("python", "command") for check in self.checks)
         return by_check or any(map(_USES_EXPECTED.search, self.rubric))
-
-
-def tag_name(text: str) -> str:
-    return normal(text).lower()
 
 
 def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:

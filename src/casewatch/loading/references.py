@@ -11,7 +11,6 @@ from casewatch.loading.tree import Tree
 from casewatch.values import Json, KeyPath
 
 _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
-_MOST_BYTES = 8 * limits.DOCUMENT_BYTES  # what the references of one case may expand to
 
 
 class References:
@@ -55,8 +54,8 @@ class References:
             return value
         content, size = self._contents[name]
         self._document, self._expanded = document, size + (self._expanded if document is self._document else 0)
-        if self._expanded > _MOST_BYTES:
-            message = f"the files that it refers to add up to more than the limit of {_MOST_BYTES // limits.MIB} MiB"
+        if self._expanded > limits.REFERENCED_BYTES:
+            message = f"the files that it refers to add up to more than the limit of {limits.REFERENCED_BYTES // limits.MIB} MiB"
             raise UsageError(Problem(message, document.file, document.row))
         return content
 

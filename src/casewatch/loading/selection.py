@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casewatch.errors import UsageError, suggest
-from casewatch.loading.cases import tag_name
-from casewatch.model import Case, Suite
+from casewatch.model import Case, Suite, tag_name
 from casewatch.project import Project
 from casewatch.values import digest, normal
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from casewatch.checks.own import a_command, a_function
 from casewatch.formats.documents import Document
 from casewatch.json_paths import compile_path
-from casewatch.loading.cases import read_tags, tag_name
-from casewatch.model import Gate
+from casewatch.loading.cases import read_tags
+from casewatch.model import Gate, tag_name
 from casewatch.redaction import is_credential, remember, remember_url
 from casewatch.settings import KINDS, GateFile, OpenAI, SuiteFile, System
 from casewatch.values import Json, KeyPath, dotted

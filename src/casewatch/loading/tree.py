@@ -12,8 +12,6 @@ from casewatch import limits
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import read_bytes, too_large
 
-_MOST_LINKS = 1000  # ways to reach one folder; a few links to links make millions
-
 
 def _is_entered(folder: str) -> bool:
     return not folder.startswith(".") and folder not in ("__pycache__", "node_modules")
@@ -23,8 +21,8 @@ def _visit(folder: str, real: str, above: tuple[str, ...], visits: Counter[str])
     visits[real] += 1
     if real in above:
         raise UsageError(Problem("is a link to a folder above it", folder))
-    if visits[real] > _MOST_LINKS:
-        raise UsageError(Problem(f"links lead to this folder in more ways than the limit of {_MOST_LINKS:,}", folder))
+    if visits[real] > limits.LINKS:
+        raise UsageError(Problem(f"links lead to this folder in more ways than the limit of {limits.LINKS:,}", folder))
 
 
 class Tree(Protocol):

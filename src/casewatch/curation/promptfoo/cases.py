@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from casewatch.curation.new_cases import UNFINISHED, NewCase, json_or_text, name_for, slug
+from casewatch.curation.new_cases import UNFINISHED, NewCase, name_for, slug
 from casewatch.curation.promptfoo import Gap
 from casewatch.curation.promptfoo.assertions import MAPPED, Assertion, checks_for
 from casewatch.curation.promptfoo.sources import Sources, is_file, listed, read_data
 from casewatch.curation.promptfoo.templates import js_text, render, resolved
 from casewatch.errors import UsageError
+from casewatch.formats.json_text import json_or_text
 from casewatch.formats.yaml_text import parse_yaml
 from casewatch.redaction import excerpt, redacted
 from casewatch.values import Json, as_text, encode, is_number, leaves, map_leaves

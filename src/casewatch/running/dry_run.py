@@ -11,10 +11,10 @@ from casewatch.calls.callers import Callers
 from casewatch.engine import run_trial
 from casewatch.history.keeper import Keeper
 from casewatch.loading.selection import read_targets
-from casewatch.options import Options
-from casewatch.planning import make_plan
 from casewatch.project import Project
 from casewatch.results import Calls
+from casewatch.running.options import Options
+from casewatch.running.planning import make_plan
 
 
 class Wanted(Struct, frozen=True):

@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from casewatch.errors import UsageError
-from casewatch.formats.yaml_text import parse_yaml, plain_value
 from casewatch.values import Json
 
 
@@ -37,6 +36,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
     def overrides(self) -> dict[str, Json]:
         """Changes to every suite's settings, by dotted key."""
+        from casewatch.formats.yaml_text import parse_yaml, plain_value
+
         overrides = self.grader_overrides() | ({"concurrency": self.concurrency} if self.concurrency else {})
         for setting in self.settings:
             key, equals, text = setting.partition("=")

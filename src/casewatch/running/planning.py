@@ -14,10 +14,10 @@ from casewatch.loading.selection import Targets, choose, in_shard
 from casewatch.loading.suites import load_suites
 from casewatch.loading.tree import Commit, Disk
 from casewatch.model import Case, Suite
-from casewatch.options import Options
 from casewatch.project import Project
 from casewatch.results import Reason, Scope
 from casewatch.results_file import read_results
+from casewatch.running.options import Options
 
 
 class Job(NamedTuple):
@@ -30,6 +30,8 @@ class Job(NamedTuple):
 
 
 class Plan(NamedTuple):
+    project: Project
+    options: Options
     jobs: list[Job]
     scope: Scope
     base: Commit | None
@@ -50,7 +52,7 @@ def make_plan(project: Project, options: Options, targets: Targets, past: Callab
     olds: dict[str, Suite] = {}
     held: list[Reason] = []
     if base and not options.shard:  # `merge` guards the whole
-        from casewatch.guarding import load_base
+        from casewatch.running.guarding import load_base
 
         olds, held = load_base(project, base, targets, options.grader_overrides())
     given = _given_baselines(options, suites)
@@ -69,9 +71,8 @@ def make_plan(project: Project, options: Options, targets: Targets, past: Callab
             jobs.append(Job(suite, cases, baseline, olds.get(suite.name)))
     if not jobs:
         raise UsageError("no case is selected: the history has no failing case among these")
-    return Plan(
-        jobs, "filtered" if filtered else "shard" if options.shard else "full", base, [] if options.shard else held
-    )
+    scope: Scope = "filtered" if filtered else "shard" if options.shard else "full"
+    return Plan(project, options, jobs, scope, base, [] if options.shard else held)
 
 
 def emptiness(suites: list[Suite]) -> list[Problem]:

@@ -34,7 +34,13 @@ def check_shards(named: Sequence[tuple[str, Run]]) -> None:
 
 
 def _kind(run: Run) -> object:
-    return run.shard and run.shard[1], run.fresh, run.overrides, [(suite.name, suite.digest) for suite in run.suites]
+    return (
+        run.shard and run.shard[1],
+        run.fresh,
+        run.base,
+        run.overrides,
+        [(suite.name, suite.digest) for suite in run.suites],
+    )
 
 
 def gathered(

@@ -1,0 +1,118 @@
+"""A plan to a judged Run: each suite is run, guarded and concluded in turn."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from casewatch.calibration_record import calibration_line
+from casewatch.calls.cache import Cache
+from casewatch.calls.caller import Session
+from casewatch.calls.callers import Callers
+from casewatch.calls.cost import Budget
+from casewatch.execution import run_job
+from casewatch.gate.suite import conclude
+from casewatch.history.keeper import Keeper
+from casewatch.redaction import redacted
+from casewatch.results import Calls, Reason, Run, SuiteResult, worst
+from casewatch.running.planning import Job, Plan
+from casewatch.running.shards import gathered
+from casewatch.running.stopping import Stop
+from casewatch.systems.replay import write_recording
+from casewatch.words import some
+
+
+def judged(
+    run: Run, plan: Plan, keeper: Keeper, stop: Stop, progress: Callable[[int, int], None], shards: Sequence[Run]
+) -> Run:
+    """`progress` is told how many cases are done, and of how many. With `shards`, the results are theirs."""
+    options, project = plan.options, plan.project
+    budget = None if options.max_cost is None else Budget(options.max_cost)
+    session = Session(
+        project, Cache(project.cache), options.fresh, budget=budget, dask=options.dask, recording=bool(options.record)
+    )
+    everyone = [Callers(job.suite, session) for job in plan.jobs]  # a fault in any suite shows before the first call
+    total, count = sum(len(job.cases) for job in plan.jobs), itertools.count(1)
+
+    async def suite_result(job: Job, callers: Callers) -> tuple[SuiteResult, list[Reason]]:
+        try:
+            if not shards:
+                results = await run_job(job, callers, options, plan.scope, stop, lambda: progress(next(count), total))
+            held = await stop.unless_stopped(_guarded(job, plan, callers)) or []
+        finally:
+            await callers.close()
+        parties, past, digest = callers.parties(), keeper.past(job.suite.name), callers.digest()
+        if shards:
+            results, parties = gathered(shards, job.suite, digest, parties)
+        suite, found = conclude(job.suite, results, parties, plan.scope, job.baseline, past.previous, held)
+        found = _approved(found, options.approved)
+        return replace(
+            suite,
+            status=worst(reason.status for reason in found),
+            digest=digest,
+            trend=past.trend,
+            last_fresh=past.last_fresh,
+            calibration=calibration_line(project.root, job.suite, suite.grader),
+        ), found
+
+    suites, reasons = [], _approved(plan.held, options.approved)
+    with closing(session.cache), asyncio.Runner() as runner:
+        for job, callers in zip(plan.jobs, everyone, strict=True):
+            suite, found = runner.run(suite_result(job, callers))
+            suites.append(suite)
+            reasons += found
+    if options.record:
+        whole = plan.scope == "full" and not options.targets and not any(suite.errors for suite in suites)
+        write_recording(options.record, session.verdicts, keep_others=not whole)
+    notes = (*(note for callers in everyone for note in _notes(callers)), *session.cache.notes)
+    return _summed(replace(run, scope=plan.scope, signal=stop.signal, notes=redacted(notes)), suites, reasons)
+
+
+def _summed(run: Run, suites: list[SuiteResult], reasons: list[Reason]) -> Run:
+    if run.signal:
+        reasons.append(Reason("interrupted", None, "the run was interrupted", "ERROR"))
+    unfinished = run.signal or any(not (case.ran or case.draft) for suite in suites for case in suite.cases)
+    scope = "stopped" if unfinished and run.scope == "full" else run.scope
+    systems, graders = [suite.system for suite in suites], [suite.grader for suite in suites if suite.grader]
+    return replace(
+        run,
+        status=worst(reason.status for reason in reasons),
+        partial=scope != "full",
+        scope=scope,
+        reasons=redacted(tuple(reasons), keep=("status", "code", "suite", "file")),
+        calls=Calls(
+            system=sum(system.calls for system in systems),
+            grader=sum(grader.calls for grader in graders),
+            cached=sum(party.cached for party in (*systems, *graders)),
+        ),
+        suites=tuple(suites),
+    )
+
+
+async def _guarded(job: Job, plan: Plan, callers: Callers) -> list[Reason]:
+    if not (job.old and plan.base):
+        return []
+    from casewatch.running.guarding import guard
+
+    return await guard(job.old, job.suite, plan.base, plan.project, callers)
+
+
+def _approved(reasons: list[Reason], approved: bool) -> list[Reason]:
+    return [
+        replace(reason, status="PASS", message=f"approved: {reason.message}")
+        if approved and reason.status == "REQUIRES_APPROVAL"
+        else reason
+        for reason in reasons
+    ]
+
+
+def _notes(callers: Callers) -> list[str]:
+    suite = callers.suite
+    notes = [
+        f"{suite.name}: the {role} is not cached; {caller.how_to_cache}."
+        for role, caller in (("system", callers.system), ("grader", callers.grader))
+        if caller and caller.how_to_cache
+    ]
+    return notes + ([f"{suite.name}: not cases, and not used by any: {some(suite.strays)}."] if suite.strays else [])
