@@ -110,7 +110,10 @@ class Lane:
             self.usual_seconds = time.monotonic() - began
         run = json.loads(out)
         self.counts[run["status"]] += 1
-        self.counts["WRONG: crashed"] += "Traceback" in err or not run["suites"]
+        crashed = "Traceback" in err or not run["suites"]
+        self.counts["WRONG: crashed"] += crashed
+        if crashed:
+            print(run["reasons"], err[-500:], file=sys.stderr)
         self.counts["WRONG: false green"] += process.returncode == 0 and not self.wrong.isdisjoint(self.inputs)
         self.finished[run["id"]] = run["status"]
         for case in (case for suite in run["suites"] for case in suite["cases"] if case["status"] != "error"):
