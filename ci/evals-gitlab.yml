@@ -14,7 +14,7 @@
     when: always
     paths:
       - $CASEWATCH_ROOT/.casewatch/cache
-      - $CASEWATCH_ROOT/reports/history.duckdb*
+      - $CASEWATCH_ROOT/reports/history.duckdb
   before_script:
     - cd "$CASEWATCH_ROOT"
     - command -v uv || pip install --quiet uv
@@ -25,7 +25,7 @@
     expire_in: 90 days
     paths:
       - $CASEWATCH_ROOT/reports/latest
-      - $CASEWATCH_ROOT/reports/history.duckdb*
+      - $CASEWATCH_ROOT/reports/history.duckdb
     reports:
       junit: $CASEWATCH_ROOT/reports/latest/junit.xml
 

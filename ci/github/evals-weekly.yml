@@ -61,7 +61,7 @@ jobs:
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: ${{ env.CASEWATCH_JOB }}-history
-          path: ${{ env.CASEWATCH_ROOT }}/reports/history.duckdb*
+          path: ${{ env.CASEWATCH_ROOT }}/reports/history.duckdb
           overwrite: true
       - name: Save the cache, on red too, under the key that later runs look for
         if: always() && steps.handed.outputs.artifact-id != ''

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from casewatch.redaction import is_credential, remember
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-((?:(?!\$\{)[^}])*))?\}")
 # Wherever these are sent they are no secrets, and reports would be wrong without their values.
 _SETTING = re.compile(r"(.*_)?(MODEL(_NAME|_ID)?|DEPLOYMENT|LANGUAGE|LOCALE|REGION|ENV|ENVIRONMENT|VERSION|SHA|PYTHON)")
 

@@ -2,11 +2,8 @@
 
 import asyncio
 import hashlib
-import math
-import random
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
@@ -17,11 +14,12 @@ from msgspec.structs import replace
 from casewatch.calls.cache import Cache
 from casewatch.calls.cost import Budget, list_price, load_prices, own_price
 from casewatch.calls.fingerprint import differences, fingerprint
+from casewatch.calls.line import Line
 from casewatch.calls.pacing import Pace
+from casewatch.calls.tally import Tally
 from casewatch.errors import UsageError
 from casewatch.model import Reply, Request
 from casewatch.project import Project
-from casewatch.redaction import redact
 from casewatch.results import Party
 from casewatch.settings import SuiteFile, System
 from casewatch.systems import CallError, Connection, call_once, connect
@@ -35,8 +33,6 @@ if TYPE_CHECKING:
 
 Accept: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
 
-_SILENT_CALLS = 8  # this many, with no answer from start to end of any, mean that nothing will answer
-_LIMIT_WINDOW = 65  # seconds for which a server that has answered may refuse all: most limits are by the minute
 _decode_reply = msgspec.json.Decoder(Reply, float_hook=float).decode
 
 
@@ -68,17 +64,10 @@ class Caller:
         self.connection: Connection = connect(settings, session.project)
         self.parts = fingerprint(settings, self.connection, session.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
-        self._pace = Pace(suite.concurrency, None if settings.replay else suite.requests_per_minute)
-        if endpoint := self.connection.endpoint:
-            self._pace = session.paces.setdefault(endpoint, self._pace)
-        self.given_up: str | None = None
-        self._waits: set[asyncio.Timeout] = set()
-        self._silent, self._last_answer = 0, -math.inf
-        self._calls = self._cached = self._input_tokens = self._output_tokens = 0
-        self._spent: float | None = 0.0
-        self._saved: float | None = 0.0
-        self._oldest: float | None = None
-        self._models: Counter[str | None] = Counter()
+        pace = Pace(suite.concurrency, suite.requests_per_minute)
+        endpoint = self.connection.endpoint
+        self.line = Line(session.paces.setdefault(endpoint, pace) if endpoint else pace, suite)
+        self._tally = Tally()
         self._stored: list[str] = []
         self._cluster: Cluster | None = None
 
@@ -178,16 +167,14 @@ class Caller:
 
     def _reused(self, stored: Reply, accept: Accept | None) -> Reply:
         reply = self._checked(replace(stored, cached=True), accept)
-        self._cached += 1
-        self._saved = None if self._saved is None or reply.cost is None else self._saved + reply.cost
-        self._oldest = min(self._oldest or reply.at, reply.at)
+        self._tally.reused(reply)
         return reply
 
     def _checked(self, whole: Reply, accept: Accept | None) -> Reply:
         reply = self._priced(whole)
         if accept:
             accept(reply)
-        self._models[reply.model] += 1
+        self._tally.models.add(reply.model)
         return reply
 
     def _priced(self, whole: Reply) -> Reply:
@@ -203,7 +190,7 @@ class Caller:
         session, budget = self._session, self._session.budget
         try:
             async with budget.spending(self.connection.name) if budget else nullcontext():
-                whole = await self._with_retries(request, key)
+                whole = await self._sent(request, key)
                 try:
                     self._account(self._priced(whole))
                 except CallError:
@@ -211,7 +198,7 @@ class Caller:
                     raise
         except CallError as error:
             if error.fault in ("fatal", "unready"):
-                raise NotCalled(self._give_up(str(error))) from None
+                raise NotCalled(self.line.give_up(str(error))) from None
             raise
         reply = self._checked(whole, accept)
         if key:
@@ -223,84 +210,34 @@ class Caller:
             self._stored.append(key)
         return whole, reply
 
-    async def _with_retries(self, request: Request, key: str | None) -> Reply:
-        if self.settings.openai and not self._calls:
-            await asyncio.to_thread(load_prices)
-        began = checked = time.monotonic()
-        self._pace.allow(self._suite.concurrency, self._suite.requests_per_minute)
-        failures, first = 0, True
-        while True:
+    async def _sent(self, request: Request, key: str | None) -> Reply:
+        model, counted = self.settings.openai, False
+
+        async def try_once(request: Request) -> Reply:
+            nonlocal counted
+            sent = True
             try:
-                return await self._attempt(request, key, first)
+                if self._cluster:
+                    return await self._cluster.call(request)
+                return await call_once(self.connection, request, self._suite.timeout)
             except CallError as error:
-                first = False
+                sent = error.fault != "unready"
                 if error.billed:
                     self._account_unusable(error.billed)
-                if error.fault == "throttled":
-                    self._pace.throttled()
-                # A 429 from a server that is answering others is a queue, not a failure.
-                failures += error.fault != "throttled" or self._pace.last_answer < checked
-                checked = time.monotonic()
-                if error.fault in ("answer", "fatal", "unready"):
-                    raise
-                may_lift = error.fault == "throttled" and checked - self._last_answer < _LIMIT_WINDOW
-                if error.fault == "timeout" or (failures > self._suite.retries and not may_lift):
-                    raise self._after_silence(error, began) from None
-                backoff = min(0.25 * 2**failures, 8) * random.uniform(0.75, 1)
-                wait = error.retry_after * random.uniform(1, 1.1) if error.retry_after else backoff
-                await self._unless_given_up(asyncio.sleep, wait)
+                raise
+            finally:
+                if sent and not counted:
+                    counted = True
+                    self._tally.calls += 1
+                    if key and self._session.fresh:
+                        # Whatever a fresh call brought, the old reply must not turn the next plain run green.
+                        self._session.cache.drop(key)
 
-    def _after_silence(self, error: CallError, began: float) -> CallError:
-        if self._last_answer < began:
-            self._silent += 1
-            if error.fault == "unreachable":
-                return CallError(str(error), "fatal")
-            if self._silent >= _SILENT_CALLS:
-                self._give_up(f"{error} (after {_SILENT_CALLS} such calls, no more were made)")
-        return error
-
-    async def _attempt(self, request: Request, key: str | None, first: bool) -> Reply:
-        await self._unless_given_up(self._pace.enter)
-        sent = True
-        try:
-            if self.given_up:
-                raise CallError(self.given_up, "unready")
-            if self._cluster:
-                reply = await self._cluster.call(request)
-            else:
-                reply = await call_once(self.connection, request, self._suite.timeout)
-            self._pace.answered()
-        except CallError as error:
-            sent = error.fault != "unready"
-            raise
-        finally:
-            self._pace.leave()
-            self._calls += first and sent
-            if key and sent and self._session.fresh:
-                # Whatever a fresh call brought, the old reply must not turn the next plain run green.
-                self._session.cache.drop(key)
-        self._silent, self._last_answer = 0, time.monotonic()
-        model = self.settings.openai
+        if model:
+            load_prices()  # now, so that it does not count as the latency of calls in flight
+        reply = await self.line.reply(try_once, request)
         cost = list_price(reply, model.model, self.connection.endpoint) if model else None
         return replace(reply, at=round(time.time(), 3), cost=cost)
-
-    async def _unless_given_up(self, wait: Callable[..., Awaitable[None]], *arguments: float) -> None:
-        """Wait for a turn or another try, but no longer once it is known that no call can work."""
-        if not self.given_up:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None) as scope:
-                    self._waits.add(scope)
-                    try:
-                        return await wait(*arguments)
-                    finally:
-                        self._waits.discard(scope)
-        raise CallError(str(self.given_up), "fatal")
-
-    def _give_up(self, why: str) -> str:
-        self.given_up = self.given_up or why
-        while self._waits:
-            self._waits.pop().reschedule(0)
-        return self.given_up
 
     def _account_unusable(self, reply: Reply) -> None:
         """A reply that is cut off is the dearest of all, so it counts towards the cost and the budget."""
@@ -310,24 +247,11 @@ class Caller:
             self._account(replace(reply, cost=cost))
 
     def _account(self, reply: Reply) -> None:
-        self._input_tokens += reply.input_tokens or 0
-        self._output_tokens += reply.output_tokens or 0
-        self._spent = None if self._spent is None or reply.cost is None else self._spent + reply.cost
+        self._tally.paid(reply)
         if self._session.budget:
             self._session.budget.charge(self.connection.name, reply.cost)
 
     def party(self, *more_parts: object) -> Party:
         """Who this is and what was asked of it. `more_parts` also decide its answers, as a grader's prompts do."""
-        return Party(
-            name=redact(self.connection.name),
-            fingerprint=digest(self.parts, self.settings.output, more_parts) if self.parts else None,
-            model=redact(", ".join(sorted(filter(None, self._models)))) or None,
-            recorded=getattr(self.connection, "recorded", None),
-            calls=self._calls,
-            cached=self._cached,
-            input_tokens=self._input_tokens,
-            output_tokens=self._output_tokens,
-            cost=self._spent and round(self._spent, 8),
-            saved=self._saved and round(self._saved, 8),
-            oldest=self._oldest,
-        )
+        whole = digest(self.parts, self.settings.output, more_parts) if self.parts else None
+        return self._tally.party(self.connection.name, whole, getattr(self.connection, "recorded", None))

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from casewatch.calls.cache import Cache
 from casewatch.calls.caller import Caller, Session
+from casewatch.calls.fingerprint import code_files, file_hash
+from casewatch.calls.tally import plus
 from casewatch.model import Suite
 from casewatch.project import Project
 from casewatch.results import Party
@@ -50,7 +52,11 @@ class Callers:
             for caller in (self.system, self.grader)
         ]
         cases = sorted((case.id, case.hash, case.tags) for case in self.suite.cases if not case.draft)
-        return digest(sides, self.suite.prompts, cases)
+        # A check's own code decides verdicts too, as does that of a system which has no fingerprint.
+        root, env = self._session.project
+        local = [*scorers(self.suite), *(c.settings for c in (self.system, self.grader) if c and not c.parts)]
+        code = sorted(file_hash(file) for system in local for file in code_files(system, root, env))
+        return digest(sides, self.suite.prompts, cases, code)
 
     async def close(self) -> None:
         callers = filter(None, (self.system, self.grader, *self._others.values()))
@@ -66,10 +72,17 @@ def together(one: Party, other: Party) -> Party:
         cached=one.cached + other.cached,
         input_tokens=one.input_tokens + other.input_tokens,
         output_tokens=one.output_tokens + other.output_tokens,
-        cost=None if one.cost is None or other.cost is None else one.cost + other.cost,
-        saved=None if one.saved is None or other.saved is None else one.saved + other.saved,
+        cost=plus(one.cost, other.cost),
+        saved=plus(one.saved, other.saved),
         oldest=min(filter(None, (one.oldest, other.oldest)), default=None),
     )
+
+
+def scorers(suite: Suite) -> list[System]:
+    """The programs behind the user's own checks in gated cases."""
+    checks = (check for case in suite.cases if not case.draft for check in case.checks)
+    own = {encode(check.value): check for check in checks if check.kind in ("python", "command")}
+    return [System(**{check.kind: check.value}) for check in own.values()]
 
 
 def embedding_model(suite: SuiteFile) -> System | None:

@@ -52,12 +52,20 @@ def fingerprint(settings: System, connection: Connection, project: Project) -> d
         locks = {path for path in root.iterdir() if _LOCK_FILES.fullmatch(path.name) and path.is_file()}
         for path in sources | locks:
             shown = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-            with path.open("rb") as file:
-                parts[shown] = hashlib.file_digest(file, "sha256").hexdigest()
-                if path in sources and file.tell() <= _TEXT_BYTES:
-                    file.seek(0)
-                    names |= _mentioned(file.read(), candidates - names)
+            parts[shown] = file_hash(path)
+            if path in sources and path.stat().st_size <= _TEXT_BYTES:
+                names |= _mentioned(path.read_bytes(), candidates - names)
     return parts | {f"${name}": digest(os.fsencode(env[name])) for name in names if name in env}
+
+
+def file_hash(path: Path) -> str:
+    """The same for text that git has checked out with either kind of line end."""
+    with path.open("rb") as file:
+        start = file.read(_TEXT_BYTES + 1)
+        if len(start) <= _TEXT_BYTES and b"\0" not in start:
+            return hashlib.sha256(start.replace(b"\r\n", b"\n")).hexdigest()
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_setting(name: str, value: str) -> bool:

@@ -35,6 +35,12 @@ class Pace:
     def last_answer(self) -> float:
         return self._answers[-1] if self._answers else -math.inf
 
+    def try_enter(self) -> bool:
+        """Take a turn if that needs no waiting."""
+        free = self._rate == math.inf and self._flying + 1 <= self._window
+        self._flying += free
+        return free
+
     async def enter(self) -> None:
         while self._flying + 1 > self._window:
             self._waiting.append(slot := asyncio.get_running_loop().create_future())

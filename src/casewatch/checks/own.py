@@ -4,7 +4,7 @@ from casewatch.calls.callers import Callers
 from casewatch.checks.registry import Answer, Score, check
 from casewatch.checks.text import one_text
 from casewatch.formats.json_text import parse_json
-from casewatch.model import Check, Request
+from casewatch.model import Request
 from casewatch.redaction import excerpt
 from casewatch.settings import System
 from casewatch.systems import CallError
@@ -24,11 +24,6 @@ def a_command(value: Json) -> list[str]:
     if not isinstance(value, list | str) or not (words := arguments(value)):
         raise ValueError("should be a program and its arguments, such as [node, bot.js]")
     return words
-
-
-def scorer_of(check: Check) -> System | None:
-    """The program behind a check, if it is one of the user's own."""
-    return System(**{check.kind: check.value}) if check.kind in ("python", "command") else None
 
 
 @check(a_function)

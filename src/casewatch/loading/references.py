@@ -55,7 +55,8 @@ class References:
         content, size = self._contents[name]
         self._document, self._expanded = document, size + (self._expanded if document is self._document else 0)
         if self._expanded > limits.REFERENCED_BYTES:
-            message = f"the files that it refers to add up to more than the limit of {limits.REFERENCED_BYTES // limits.MIB} MiB"
+            limit = limits.REFERENCED_BYTES // limits.MIB
+            message = f"the files that it refers to add up to more than the limit of {limit} MiB"
             raise UsageError(Problem(message, document.file, document.row))
         return content
 

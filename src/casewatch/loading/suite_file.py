@@ -67,7 +67,8 @@ def _filled(value: Json, path: KeyPath, document: Document, env: Mapping[str, st
         if "headers" in path and is_credential(str(path[-1])):
             for name, _ in VARIABLE.findall(value):
                 remember(env.get(name, ""))
-            remember(VARIABLE.sub("", value).rpartition(" ")[2])
+            if not VARIABLE.search(value):
+                remember(value.rpartition(" ")[2])
             return value
         host = _PAST_THE_HOST.search(value) if is_url else None
         value = fill_settings(value, env, secret_from=0 if sent else host and host.end())

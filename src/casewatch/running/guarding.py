@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from casewatch import limits
-from casewatch.calls.callers import Callers, embedding_model
+from casewatch.calls.callers import Callers, embedding_model, scorers
 from casewatch.calls.fingerprint import code_files, watched
-from casewatch.checks.own import scorer_of
 from casewatch.engine import each, run_case
 from casewatch.errors import UsageError
 from casewatch.formats.files import decode
@@ -95,10 +94,8 @@ def _has_judges(case: Case, callers: Callers) -> bool:
 def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:
     """The files of the grader and of the user's own checks that differ from the base."""
     root, grader = project.root, old.settings.grader
-    checks = (check for case in old.cases if not case.draft for check in case.checks)
-    scorers = {str(check.value): scorer_of(check) for check in checks if scorer_of(check)}
     changed = []
-    files: set[Path] = {file for judge in (*scorers.values(), grader) if judge for file in code_files(judge, root)}
+    files: set[Path] = {file for judge in (*scorers(old), grader) if judge for file in code_files(judge, root)}
     if grader:
         files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
         patterns = [grader.watch] if isinstance(grader.watch, str) else grader.watch or []

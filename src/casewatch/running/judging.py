@@ -12,15 +12,15 @@ from casewatch.calls.cache import Cache
 from casewatch.calls.caller import Session
 from casewatch.calls.callers import Callers
 from casewatch.calls.cost import Budget
-from casewatch.execution import run_job
 from casewatch.gate.suite import conclude
 from casewatch.history.keeper import Keeper
 from casewatch.redaction import redacted
 from casewatch.results import Calls, Reason, Run, SuiteResult, worst
+from casewatch.running.execution import run_job
 from casewatch.running.planning import Job, Plan
 from casewatch.running.shards import gathered
 from casewatch.running.stopping import Stop
-from casewatch.systems.replay import write_recording
+from casewatch.systems.replay import read_recording, write_recording
 from casewatch.words import some
 
 
@@ -34,6 +34,7 @@ def judged(
         project, Cache(project.cache), options.fresh, budget=budget, dask=options.dask, recording=bool(options.record)
     )
     everyone = [Callers(job.suite, session) for job in plan.jobs]  # a fault in any suite shows before the first call
+    recorded = read_recording(options.record) if options.record else []
     total, count = sum(len(job.cases) for job in plan.jobs), itertools.count(1)
 
     async def suite_result(job: Job, callers: Callers) -> tuple[SuiteResult, list[Reason]]:
@@ -64,8 +65,9 @@ def judged(
             suites.append(suite)
             reasons += found
     if options.record:
+        # A run that did not grade everything leaves the verdicts that it lacks.
         whole = plan.scope == "full" and not options.targets and not any(suite.errors for suite in suites)
-        write_recording(options.record, session.verdicts, keep_others=not whole)
+        write_recording(options.record, session.verdicts, kept=() if whole else recorded)
     notes = (*(note for callers in everyone for note in _notes(callers)), *session.cache.notes)
     return _summed(replace(run, scope=plan.scope, signal=stop.signal, notes=redacted(notes)), suites, reasons)
 

@@ -48,13 +48,15 @@ class Connection:
         text = read_text(project.root / self._file, self._file, limits.ROWS_BYTES).replace("\r\n", "\n")
         self._answers: dict[tuple[str, Json], dict[str, Json]] = {}
         self._verdicts: dict[str, dict[str, Json]] = {}
-        for line, row in jsonl_objects(io.StringIO(text), self._file):
+        for line, row in jsonl_objects(io.StringIO(text, newline=None), self._file):
             if "prompt" in row and "recorded" in row:
                 if row.get("version") != VERSION:
                     raise UsageError(Problem("was recorded by a newer casewatch; upgrade", self._file, line))
                 self._verdicts[as_text(row["prompt"])] = row
             elif "id" not in row:
                 raise UsageError(Problem('a stored answer needs an "id" and an "output"', self._file, line))
+            elif not (row.get("latency_ms") is None or is_number(row["latency_ms"])):
+                raise UsageError(Problem('"latency_ms" should be a number', self._file, line))
             elif self._answers.setdefault((as_text(row["id"]), as_text(row.get("trial"))), row) is not row:
                 message = f'the id "{row["id"]}" is given twice; number repeated answers with "trial", from 0'
                 raise UsageError(Problem(message, self._file, line))
@@ -103,14 +105,16 @@ class Connection:
         pass
 
 
-def write_recording(path: Path, verdicts: Iterable[Recorded], keep_others: bool) -> None:
-    """`keep_others` is for a run that did not grade everything: the verdicts that it lacks stay."""
-    rows: dict[str, Json] = {}
-    if path.exists():
-        text = read_text(path, limit=limits.ROWS_BYTES)
-        old = [row for _, row in jsonl_objects(io.StringIO(text), str(path))]
-        if not all("prompt" in row and "recorded" in row for row in old):
-            raise UsageError(Problem("is not a recording, so --record will not overwrite it", str(path)))
-        rows = {row["prompt"]: (as_text(row.get("id")), encode(row)) for row in old if keep_others}
+def read_recording(path: Path) -> list[dict[str, Json]]:
+    """The verdicts in a file that `--record` is about to replace."""
+    text = read_text(path, limit=limits.ROWS_BYTES) if path.exists() else ""
+    rows = [row for _, row in jsonl_objects(io.StringIO(text, newline=None), str(path))]
+    if not all("prompt" in row and "recorded" in row for row in rows):
+        raise UsageError(Problem("is not a recording, so --record will not overwrite it", str(path)))
+    return rows
+
+
+def write_recording(path: Path, verdicts: Iterable[Recorded], kept: Iterable[dict[str, Json]]) -> None:
+    rows = {as_text(row["prompt"]): (as_text(row.get("id")), encode(row)) for row in kept}
     rows |= {verdict.prompt: (verdict.id, encode(verdict)) for verdict in verdicts}
     write_whole(path, (line + b"\n" for _, line in sorted(rows.values())))

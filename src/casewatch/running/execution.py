@@ -5,11 +5,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from casewatch.calls.callers import Callers
-from casewatch.drift import explained
 from casewatch.engine import each, not_run, run_case
 from casewatch.gate.suite import conclude
 from casewatch.model import Case, Request
 from casewatch.results import Result, Scope
+from casewatch.running.drift import explained
 from casewatch.running.options import Options
 from casewatch.running.planning import Job
 from casewatch.running.stopping import Stop
@@ -37,7 +37,7 @@ async def run_job(
         nonlocal failures
         if stop.why:
             return
-        no_grader = callers.grader.given_up if case.rubric and callers.grader else None
+        no_grader = callers.grader.line.given_up if case.rubric and callers.grader else None
         if no_grader and not callers.system.is_free(Request(case.id, case.input)):
             result = not_run(case, gate, f"grader: {no_grader}")  # its answer could not be judged, so none is bought
         else:
