@@ -123,20 +123,25 @@ step_comment() {
   fi
 }
 
-# One issue is open for as long as the weekly run is red.
+lost_to_drift() {
+  jq -e 'any(.suites[].cases[]; .change == "newly_failing" and (.drift == "system" or .drift == "grader"))' \
+    reports/latest/results.json >/dev/null
+}
+
+# One issue is open for as long as the weekly run is red, or has lost a case to drift.
 step_issue() {
   local number
   [ "$GITHUB_REF_NAME" = "$(event .repository.default_branch)" ] || return 0
   number=$(gh api --paginate "$api/issues?state=open&creator=github-actions%5Bbot%5D&per_page=100" | ours number)
-  if [ "$CASEWATCH_OUTCOME" = success ]; then
+  if [ "$CASEWATCH_OUTCOME" = success ] && ! lost_to_drift; then
     [ -n "$number" ] || return 0
     gh api --silent --method POST "$api/issues/$number/comments" --raw-field "body=Green again: $run_url"
     gh api --silent --method PATCH "$api/issues/$number" --raw-field state=closed
   elif [ -n "$number" ]; then
     body | gh api --silent --method PATCH "$api/issues/$number" --field body=@-
-    gh api --silent --method POST "$api/issues/$number/comments" --raw-field "body=Still red: $run_url"
+    gh api --silent --method POST "$api/issues/$number/comments" --raw-field "body=Not mended yet: $run_url"
   else
-    body | gh api --silent --method POST "$api/issues" --raw-field "title=The weekly run of $name is red" --field body=@-
+    body | gh api --silent --method POST "$api/issues" --raw-field "title=The weekly run of $name needs a look" --field body=@-
   fi
 }
 

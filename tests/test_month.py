@@ -257,3 +257,31 @@ def test_shards_merge_to_the_run_that_they_split(team, project):
     assert "other files" in project.casewatch("merge", *files).err
     project.write(files[2], project.run("--shard", "3/3", "--repeat", "2").out)
     assert "not of the same run" in project.casewatch("merge", *files).err
+
+
+def test_watching_less_is_held(project):
+    def watch(*patterns):
+        project.suite(system={"python": "app.py:answer", "watch": patterns})
+        return project.run("--base", "main")
+
+    project.python_suite()
+    project.write("kb/a.txt", "")
+    project.write("gone/a.txt", "")
+    project.case("a", input="q", exact="q")
+    watch("app.py", "kb/**", "gone/**")
+    project.commit()
+    project.git("rm", "-rq", "gone")
+
+    assert [watch("kb").code, watch("**").code, watch().code] == [0, 0, 0]
+    assert watch("**", "!kb").json["reasons"][0]["message"] == "the cache no longer sees a change to kb/a.txt"
+
+
+def test_a_loss_that_the_gate_allows_is_still_told(team, project, server):
+    team.settings({"max_newly_failing": None})
+    team.wrong["v1"] |= {"q2"}
+    server.answer = lambda seen: "ok" if seen.path.endswith("hook") else team.answer(seen)
+
+    done = project.casewatch("run", "--fresh", "--notify", f"{server.url}/hook")
+
+    assert (done.code, "the gate allows 1 case newly failing (c2)" in done.out) == (0, True)
+    assert "The system drifted" in server.seen[-1].body["text"]

@@ -11,6 +11,7 @@ from casewatch.words import percent, plural
 
 VERSION = 1
 FILE = "_calibration.json"
+REJECTED = "REJECTED in calibration"
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,7 +60,7 @@ def calibration_line(root: Path, suite: Suite, grader: Party | None) -> str | No
     if grader.model and record.model and grader.model != record.model:
         return f"{unchecked}: it was served as {record.model} on {record.date}, and now as {grader.model}; {fix}"
     return (
-        f"This grader and prompt were {'calibrated' if record.accepted else 'REJECTED in calibration'} on "
+        f"This grader and prompt were {'calibrated' if record.accepted else REJECTED} on "
         f"{record.date}: {percent(record.agreement)} agreement on {plural(record.labels, 'label')}, "
         f"true-positive rate {percent(record.tpr)}, true-negative rate {percent(record.tnr)}, kappa {record.kappa:.2f}."
     )

@@ -160,6 +160,20 @@ def test_weeks_of_drift_reach_the_issue_the_history_and_open_pull_requests(proje
     assert len(forge.state["artifacts"]) == kept, "no empty history takes the place of the real one"
 
 
+def test_drift_that_the_gate_allows_opens_the_issue_too(project, server, forge):
+    start(project, server)
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0')
+    )
+    assert project.run().code == project.casewatch("accept").code == 0
+    project.commit()
+    project.git("branch", "-f", "main")
+    server.answer = lambda seen: "drifted"
+
+    assert forge.play("evals-weekly.yml", "schedule").code == 0
+    assert "The system drifted" in forge.state["issues"][0]["body"]
+
+
 def test_the_matrix_workflow_judges_the_whole_and_misses_no_shard(project, server, forge):
     start(project, server)
     sharded = project.read("ci/github/evals-sharded.yml")

@@ -101,7 +101,7 @@ def test_typed_values_stay_as_typed(project):
     project.casewatch("init", "--command", command)
     project.casewatch("init", "--model", "1.10", "--base-url", "http://127.0.0.1:9/v1#x", "--name", "no")
     project.casewatch("init", "--command", "curl -s http://127.0.0.1:9", "--name", "far")
-    assert system(project) == {"command": command, "watch": ["*.js"]}
+    assert system(project) == {"command": command, "watch": ["**"]}
     assert system(project, "no") == {"openai": {"model": "1.10", "base_url": "http://127.0.0.1:9/v1#x"}}
     assert "watch" not in system(project, "far"), "no file here says what that server runs"
 

@@ -138,7 +138,7 @@ class Caller:
             return None
         if self.settings.http:
             return "add `version: ${DEPLOYED_SHA}` (or whatever names what the server runs) to cache it"
-        return "add `watch: [app/**]` (the files that decide its answers) to cache it"
+        return 'add `watch: ["**"]` (or just the files that decide its answers) to cache it'
 
     def _from_cache(self, key: str, accept: Accept | None) -> Reply | None:
         session, why = self._session, None

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from casewatch.errors import UsageError
+from casewatch.calls.watching import watched
 from casewatch.project import Project
 from casewatch.redaction import is_credential
 from casewatch.settings import System
@@ -17,7 +17,6 @@ from casewatch.values import digest, encode
 from casewatch.variables import VARIABLE
 
 _LOCK_FILES = re.compile(r".*\.lockb?|.*-lock\.(json|yaml)|requirements.*\.txt|pylock.*\.toml|go\.sum")
-_NEVER_WATCHED = {".git", ".casewatch", ".venv", "node_modules", "__pycache__", ".DS_Store", ".env"}
 _SHELLS_OWN = re.compile(
     r"_|CI|HOME|PATH|PWD|OLDPWD|SHELL|SHLVL|TERM|USER|USERNAME|LOGNAME|HOSTNAME|TMP|TEMP|TMPDIR|COLUMNS|LINES|DISPLAY"
     r"|MAKEFLAGS|MAKELEVEL|MFLAGS|VIRTUAL_ENV|CASEWATCH_CACHE_DIR|(GITHUB|RUNNER|SSH|XDG)_.*"
@@ -87,37 +86,6 @@ def _mentioned(source: bytes, names: set[str]) -> set[str]:
         for name, word in spelt.items()
         if word.startswith(prefixes) or (word in source and re.search(rb"\b%s\b" % re.escape(word), source))
     }
-
-
-def watched(patterns: list[str] | str, root: Path) -> Iterator[Path]:
-    import glob
-
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        # A folder stands for all that is in it, so `app/**` need not be walked twice.
-        plain = pattern.removesuffix("**") or "."
-        matches = [plain] if (root / plain).exists() else glob.glob(plain, root_dir=root, recursive=True)
-        files = [file for match in matches if _may_watch(Path(match)) for file in _files(root / match, root)]
-        if not files:
-            raise UsageError(f'the `watch` pattern "{pattern}" matches no file; paths start at the project root')
-        yield from files
-
-
-def _may_watch(path: Path) -> bool:
-    return _NEVER_WATCHED.isdisjoint(path.parts)
-
-
-def _files(path: Path, root: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    seen = set()
-    for folder, folders, names in os.walk(path, followlinks=True):
-        here, real = Path(folder), os.path.realpath(folder)
-        if here == root / "reports" or "pyvenv.cfg" in names or real in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(set(folders) - _NEVER_WATCHED)
-        yield from (here / name for name in names if name not in _NEVER_WATCHED and (here / name).is_file())
 
 
 def code_files(settings: System, root: Path, env: Mapping[str, str] = os.environ) -> set[Path]:

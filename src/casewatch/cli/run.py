@@ -48,7 +48,9 @@ def judging_options(command: F) -> F:
             click.option(
                 "--approved", is_flag=True, help="Let a change that weakens the gate pass. Never lifts BLOCK."
             ),
-            click.option("--notify", metavar="URL", callback=_webhook, help="Tell a Slack-style webhook of a red run."),
+            click.option(
+                "--notify", metavar="URL", callback=_webhook, help="Tell a Slack-style webhook of red or drift."
+            ),
             click.option("-v", "--verbose", is_flag=True, help="Show every failure, unclipped."),
             json_option,
         )
@@ -146,7 +148,12 @@ def _tell_others(run: Run, project: Project, url: str | None) -> None:
 
         for line in annotations(run, project.root, project.env.get("GITHUB_WORKSPACE")):
             click.echo(line, err=True)
-    if url and run.status != "PASS":
+    drifted = run.fresh and any(
+        case.change == "newly_failing" and case.drift in ("system", "grader")
+        for suite in run.suites
+        for case in suite.cases
+    )
+    if url and (run.status != "PASS" or drifted):
         from casewatch.reporting.webhook import notify
 
         if fault := notify(url, run, project.root.name):

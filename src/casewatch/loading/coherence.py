@@ -4,7 +4,7 @@ import os
 import posixpath
 
 from casewatch.calls.callers import embedding_model
-from casewatch.calls.fingerprint import watched
+from casewatch.calls.watching import watched
 from casewatch.checks.rubric import template_fault
 from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.documents import Document
@@ -38,14 +38,13 @@ def check_files(settings: SuiteFile, document: Document, project: Project, refer
             references.used.update(map(posixpath.normpath, arguments(system.command or [])))
         except ValueError:
             continue  # said already
-        for pattern in [system.watch] if isinstance(system.watch, str) else system.watch or ():
-            try:
-                if on_disk:
-                    next(watched(pattern, project.root))
-            except UsageError as error:
-                document.refuse((role, "watch"), str(error))
-            except (OSError, ValueError) as error:
-                document.refuse((role, "watch"), f"a `watch` pattern cannot be followed: {str(error)[:200]}")
+        try:
+            if on_disk and system.watch:
+                watched(system.watch, project.root)
+        except UsageError as error:
+            document.refuse((role, "watch"), str(error))
+        except (OSError, ValueError) as error:
+            document.refuse((role, "watch"), f"a `watch` pattern cannot be followed: {str(error)[:200]}")
 
 
 def read_contract(gate: Gate, document: Document, references: References) -> str | None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from casewatch import limits
 from casewatch.calls.callers import Callers, embedding_model, scorers
-from casewatch.calls.fingerprint import code_files, watched
+from casewatch.calls.fingerprint import code_files
+from casewatch.calls.watching import watched
 from casewatch.engine import each, run_case
 from casewatch.errors import UsageError
 from casewatch.formats.files import decode
@@ -18,7 +19,9 @@ from casewatch.loading.tree import Commit
 from casewatch.model import Case, Suite
 from casewatch.project import Project, parse_dotenv
 from casewatch.results import Reason
+from casewatch.settings import System
 from casewatch.values import Json
+from casewatch.words import some
 
 
 def _held(suite: str | None, message: str, file: str | None = None) -> Reason:
@@ -64,6 +67,8 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
         _held(new.name, f"{name}, which judges outputs, was changed", name)
         for name in _changed_judges(old, base, project)
     )
+    if unseen := _no_longer_watched(old.settings.system, new.settings.system, project):
+        reasons.append(_held(new.name, f"the cache no longer sees a change to {some(unseen)}"))
     doubtful: list[tuple[Case, str]] = []
     for case, how in touched(old, new):
         if old.gate.is_critical(case.tags):
@@ -84,6 +89,20 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
     return reasons + [hidden[case_id] for case_id in sorted(hidden)]
 
 
+def _no_longer_watched(old: System, new: System, project: Project) -> list[str]:
+    """What could now change with the answers still coming from the cache."""
+    if not (old.watch and new.watch) or (old.watch, old.watch_env) == (new.watch, new.watch_env):
+        return []
+    root, before = project.root, [old.watch] if isinstance(old.watch, str) else old.watch
+    files: set[Path] = set()
+    for pattern in before:
+        with suppress(UsageError):  # what it matched is gone
+            files |= watched([pattern, *(other for other in before if other.startswith("!"))], root)
+    files -= watched(new.watch, root) | code_files(new, root)
+    names = sorted(Path(os.path.relpath(file, root)).as_posix() for file in files)
+    return names + [f"${name}" for name in old.watch_env if name not in new.watch_env]
+
+
 def _has_judges(case: Case, callers: Callers) -> bool:
     """Whether the present suite still has the models that an old case needs."""
     if case.rubric and not callers.grader:
@@ -99,7 +118,7 @@ def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]
     if grader:
         files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
         patterns = [grader.watch] if isinstance(grader.watch, str) else grader.watch or []
-        changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", ".."))))
+        changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", "..", "!"))))
         with suppress(UsageError):  # what it watched is gone, so its settings have changed too
             files.update(watched(patterns, root))
     for file in sorted(file for file in files if file.is_file() and file.is_relative_to(root)):

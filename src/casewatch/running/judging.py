@@ -2,18 +2,19 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
 
-from casewatch.calibration_record import calibration_line
+from casewatch.calibration_record import REJECTED, calibration_line
 from casewatch.calls.cache import Cache
 from casewatch.calls.caller import Session
 from casewatch.calls.callers import Callers
 from casewatch.calls.cost import Budget
 from casewatch.gate.suite import conclude
 from casewatch.history.keeper import Keeper
+from casewatch.model import Suite
 from casewatch.redaction import redacted
 from casewatch.results import Calls, Reason, Run, SuiteResult, worst
 from casewatch.running.execution import run_job
@@ -21,7 +22,7 @@ from casewatch.running.planning import Job, Plan
 from casewatch.running.shards import gathered
 from casewatch.running.stopping import Stop
 from casewatch.systems.replay import read_recording, write_recording
-from casewatch.words import some
+from casewatch.words import plural, some
 
 
 def judged(
@@ -68,7 +69,8 @@ def judged(
         # A run that did not grade everything leaves the verdicts that it lacks.
         whole = plan.scope == "full" and not options.targets and not any(suite.errors for suite in suites)
         write_recording(options.record, session.verdicts, kept=() if whole else recorded)
-    notes = (*(note for callers in everyone for note in _notes(callers)), *session.cache.notes)
+    cautions = (note for job, suite in zip(plan.jobs, suites, strict=True) for note in _cautions(job.suite, suite))
+    notes = (*cautions, *(note for callers in everyone for note in _notes(callers)), *session.cache.notes)
     return _summed(replace(run, scope=plan.scope, signal=stop.signal, notes=redacted(notes)), suites, reasons)
 
 
@@ -108,6 +110,17 @@ def _approved(reasons: list[Reason], approved: bool) -> list[Reason]:
         else reason
         for reason in reasons
     ]
+
+
+def _cautions(suite: Suite, result: SuiteResult) -> Iterator[str]:
+    """What a green run must not keep quiet about."""
+    compared = result.comparison
+    unruled = suite.gate.max_newly_failing is None
+    if compared and compared.binding and compared.newly_failing and result.status == "PASS" and unruled:
+        lost = f"{plural(len(compared.newly_failing), 'case')} newly failing ({some(compared.newly_failing)})"
+        yield f"{suite.name}: the gate allows {lost}; to block on that, set `gate.max_newly_failing: 0`."
+    if result.calibration and REJECTED in result.calibration:
+        yield f"{suite.name}: the grader was rejected in calibration, so its verdicts on rubrics cannot be trusted."
 
 
 def _notes(callers: Callers) -> list[str]:

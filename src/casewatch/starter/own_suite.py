@@ -1,6 +1,5 @@
 """A first `_suite.yaml` for the user's own system, and what CI must install to run it."""
 
-import glob
 import os
 import re
 import shlex
@@ -10,20 +9,15 @@ from typing import NamedTuple
 
 import yaml
 
-from casewatch.calls.fingerprint import code_files, watched
+from casewatch.calls.fingerprint import code_files
+from casewatch.calls.watching import EVERYTHING
 from casewatch.errors import UsageError
 from casewatch.formats.documents import parse_document
 from casewatch.loading.suite_file import read_settings
 from casewatch.redaction import redact, remember_environment, remember_url
 from casewatch.settings import System
-from casewatch.starter.repository import git
 from casewatch.variables import VARIABLE
 
-# These say nothing of how a system answers, or change with every run.
-_UNWATCHED = re.compile(
-    r"(?i)\..*|evals(\.mk)?|ci|reports|grader_prompts|runner\.py|makefile|tests?|docs?|.*\.(log|egg-info)"
-    r"|(readme|licen[cs]e|changelog|contributing)(\..*)?"
-)
 # Commands that run the project's code without naming a file of it.
 _LAUNCHERS = {"npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "poetry", "dotnet", "mvn", "gradle"}
 _REST = """
@@ -149,25 +143,8 @@ def _watch(system: System, root: Path) -> list[str]:
     own_files = [file for file in code_files(system, root) if file.resolve().is_relative_to(root)]
     if not (own_files or (isinstance(system.command, str) and shlex.split(system.command)[0] in _LAUNCHERS)):
         return ["# Its code is not in this folder. To cache answers, list the files that decide them:", "# watch: []"]
-    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    names = {name.partition("/")[0] for name in listed if name} or set(os.listdir(root))
-    paths = [root / name for name in names if not _UNWATCHED.fullmatch(name)]
-    patterns = {pattern for path in paths if _matches(pattern := _pattern(path), root)}
-    patterns = patterns or {glob.escape(os.path.relpath(file, root)) for file in own_files}
     return [
-        "# Answers are cached until one of these files changes. Keep every file that the system reads in the list.",
-        f"watch: [{', '.join(map(quoted, sorted(patterns)))}]",
+        "# Answers are cached until any file that git sees changes. To save calls, take out what the system never",
+        '# reads, as in ["**", "!tests/**"]. Add what it reads and git ignores, such as an index.',
+        f"watch: [{quoted(EVERYTHING)}]",
     ]
-
-
-def _pattern(path: Path) -> str:
-    if path.is_dir():
-        return f"{glob.escape(path.name)}/**"
-    return f"*{glob.escape(path.suffix)}" if path.suffix else glob.escape(path.name)
-
-
-def _matches(pattern: str, root: Path) -> bool:
-    try:
-        return any(watched([pattern], root))
-    except UsageError:
-        return False

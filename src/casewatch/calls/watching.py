@@ -1,0 +1,66 @@
+"""The files that `watch` patterns stand for."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from casewatch.errors import UsageError
+
+EVERYTHING = "**"
+_NEVER = {".git", ".casewatch", ".venv", "node_modules", "__pycache__", ".DS_Store", ".env"}
+_KIT = {"evals", "reports", "grader_prompts", "ci", "evals.mk", "geval-decision.json"}
+
+
+def watched(patterns: list[str] | str, root: Path) -> set[Path]:
+    """A pattern that starts with ! takes files out again."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    files: set[Path] = set()
+    for pattern in patterns:
+        if not pattern.startswith("!"):
+            if not (found := set(_matches(pattern, root))):
+                raise UsageError(f'the `watch` pattern "{pattern}" matches no file; paths start at the project root')
+            files |= found
+    files.difference_update(*(_matches(pattern[1:], root) for pattern in patterns if pattern.startswith("!")))
+    if patterns and not files:
+        raise UsageError(f'`watch` is left with no file; to watch all but some, start with "{EVERYTHING}"')
+    return files
+
+
+def _matches(pattern: str, root: Path) -> Iterator[Path]:
+    import glob
+
+    if pattern in (EVERYTHING, "."):
+        return _everything(root)
+    plain = pattern.removesuffix("/**")  # a folder stands for all that is in it, so it need not be walked twice
+    names = [plain] if (root / plain).exists() else glob.glob(plain, root_dir=root, recursive=True)
+    return (file for name in names if _NEVER.isdisjoint(Path(name).parts) for file in _files(root / name, root))
+
+
+def _everything(root: Path) -> Iterator[Path]:
+    """All that git sees, so that a new folder is watched from its first day; less the kit, hidden files and logs."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    try:
+        names = os.fsdecode(subprocess.check_output(listing, cwd=root, stderr=subprocess.DEVNULL)).split("\0")[:-1]
+    except (OSError, subprocess.CalledProcessError):
+        names = []
+    environments = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
+    for name in names or os.listdir(root):
+        steps = name.split("/")
+        if not (name.startswith((".", *environments)) or steps[0] in _KIT or _NEVER.intersection(steps)):
+            yield from (file for file in _files(root / name, root) if file.suffix != ".log")
+
+
+def _files(path: Path, root: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+        return
+    seen = set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        here, real = Path(folder), os.path.realpath(folder)
+        if here == root / "reports" or "pyvenv.cfg" in names or real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(set(folders) - _NEVER)
+        yield from (here / name for name in names if name not in _NEVER and (here / name).is_file())
