@@ -125,3 +125,10 @@ def test_our_tags_and_checks_are_scores_whatever_they_are_called(desk):
     for file, value in (("a.json", 0.5), ("b.json", 1)):
         desk.write(file, our_run({"tag.errors": value, "max_cost": value, "errors": 1 - value}))
     assert desk.run("diff a.json b.json --json").json["stats"]["improved"] == 3
+
+
+def test_an_experiment_is_named_as_one(desk):
+    suites = [{"name": "desk", "total": 1, "metrics": {"score": 1}}]
+    desk.write("results.json", {"schema": 1, "status": "PASS", "classification": "experiment", "suites": suites})
+    desk.contract("score >= 1")
+    assert "was an experiment" in desk.check().json["notes"][0]

@@ -175,3 +175,9 @@ def test_a_whole_process_reads_a_pipe_and_loads_nothing_heavy(desk):
     done = subprocess.run(command, input="id,score\na,0.5\n", text=True, capture_output=True)
     assert (done.returncode, done.stdout.split()[0]) == (1, "BLOCK")
     assert not {"asyncio", "duckdb", "jinja2", "openai"} & set(done.stderr.split())
+
+
+def test_a_new_json_source_may_weaken_the_gate(desk):
+    desk.contract("score >= 1", file="old.json")
+    desk.contract("score >= 1", sources={"json": {"metrics": ["score"]}})
+    assert desk.run("diff old.json contract.json --json").json["loosened"] == ["the sources are changed"]

@@ -47,6 +47,7 @@ def test_skipped_rows_are_reported_even_on_a_pass(desk):
         ("r.csv", "score,id\r1,a\r\r0.5\r", {}),
         ("r.csv", "Nightly run\n\nid; Score \na;1\nb;0,5\n;\n", {}),
         ("r.csv", "score\n1\n0,5\n", {}),
+        ("r.csv", "Model,heron\n\nNightly run,\nid,score\na,0.75\n", {}),
         ("r.csv", 'score,id\n1,12" tube\n0.5,"a,\n""b"""\n', {}),
         ("r.csv", "id,score\na,1,spare\nid,score\nb,0.5\n", {}),
         ("r.csv", "id,score\na,１\nb,０．５\n", {}),
@@ -79,8 +80,6 @@ def test_a_number_is_not_cut_at_its_separator(desk, cell, number):
     ("file", "content", "message"),
     [
         ("r.csv", 'id,score\na,1\nb,"1,250"\n', 'r.csv:3: "1,250" in the column "score" can be read as more than one'),
-        ("r.csv", "id,score\na,1,250\n", "r.csv:2: 3 cells under 2 columns"),
-        ("r.csv", "id,score\nHello, you,0\n", "r.csv:2: 3 cells under 2 columns"),
         ("r.csv", 'id,score\n"a,1\nb,0\n', "r.csv:2: not valid CSV"),
         ("r.csv", "id;score\na;0,5\nb;15.000\n", 'beside "0,5", "15.000" can be read as more than one'),
         ("r.csv", "id,score\na,1\nb,1\nTotal,2\n", "r.csv:4: the last row"),
@@ -95,6 +94,25 @@ def test_what_cannot_be_read_for_certain_is_an_error(desk, file, content, messag
     with pytest.raises(UsageError) as error:
         read(desk, file, content, ["score"])
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("row", ["a,1,250", "Hello, you,0"])
+def test_a_row_that_a_comma_may_have_shifted_can_block_and_never_pass(desk, row):
+    (result,) = read(desk, "r.csv", f"id,score\n{row}\nb,1\n", ["score"])
+    assert result.metrics == {"score": 1}
+    for command in ("check -c contract.json -e r.csv", "diff r.csv r.csv --contract contract.json"):
+        done = desk.run(command)
+        assert done.code == 3 and "r.csv:2: 3 cells under 2 columns" in done.err
+    desk.contract("score > 5", sources=desk.read("contract.json")["sources"])
+    done = desk.run("check -c contract.json -e r.csv")
+    assert done.code == 1 and "r.csv:2: 3 cells under 2 columns" in done.out
+
+
+@pytest.mark.parametrize("text", ["id,status\n1,failed\n2,passed\n3,passed\n", "status\nfailed\npassed\npassed\n"])
+def test_a_value_is_not_taken_for_the_header_of_an_absent_column(desk, text):
+    (result,) = read(desk, "r.csv", text, [{"column": "passed", "aggregate": "pass_rate"}])
+    assert (result.metrics, result.rows) == ({}, 3)
+    assert 'no column "passed"' in result.absent["passed"]
 
 
 @pytest.mark.parametrize("aggregate", ["sum", "count", "fail_rate"])

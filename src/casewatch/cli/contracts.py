@@ -11,7 +11,9 @@ import click
 from casewatch.cli.output import json_option, print_json, report_failure
 from casewatch.contracts import UsageError, Verdict, check, verdict_json, verdict_junit
 from casewatch.contracts.adapters import ADAPTERS
-from casewatch.contracts.formatting import error_json, error_junit, verdict_lines
+from casewatch.contracts.as_json import error_json
+from casewatch.contracts.as_junit import error_junit
+from casewatch.contracts.formatting import verdict_lines
 from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, Record, commit, now, save
 from casewatch.formats.files import write_whole
 from casewatch.reporting.console import say

@@ -88,6 +88,7 @@ class _Run(Struct):
     suites: list[_Suite]
     id: str | None = None
     started: str | None = None
+    classification: str | None = None
 
 
 def _is_ours(keys: dict[str, Json]) -> bool:
@@ -112,7 +113,9 @@ def _casewatch(item: _Item) -> list[EvalResult]:
     run = item.read(_Run)
     if run.schema != SCHEMA:
         raise item.refusal(f"has schema {run.schema}, and this casewatch reads schema {SCHEMA}")
-    notes = () if run.status == "PASS" else (f"the run's own verdict was {run.status}",)
+    notes: tuple[str, ...] = () if run.status == "PASS" else (f"the run's own verdict was {run.status}",)
+    if run.classification == "experiment":
+        notes += ("the run was an experiment, with other settings than its suite's",)
     return [
         EvalResult(
             suite.name,

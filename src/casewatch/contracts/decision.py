@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from casewatch.contracts.model import Action, Comparison, Contract, EvalResult, Rule, Signal, SignalCondition
+from casewatch.contracts.model import STATUS, Action, Comparison, Contract, EvalResult, Rule, Signal, SignalCondition
 from casewatch.redaction import excerpt
 from casewatch.results import Status
 from casewatch.rules import Metric
@@ -25,6 +25,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     reference: Metric | None = None  # the threshold, or the baseline's value
     delta: float | None = None
     file: str | None = None
+
+    @property
+    def status(self) -> Status:
+        return "PASS" if self.met else STATUS[self.action]
 
 
 class PolicyStep(Struct, frozen=True):
@@ -51,10 +55,6 @@ class Decision(Struct, frozen=True, kw_only=True):
     @property
     def violations(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if not outcome.met]
-
-    @property
-    def deciding_steps(self) -> list[PolicyStep]:
-        return [step for step in self.policy if step.result != "no match"]
 
 
 def shown(value: Json) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from casewatch.contracts.decision import WHOLE_EVAL
-from casewatch.contracts.evidence import difference
+from casewatch.contracts.evidence import difference, refuse_doubts
 from casewatch.contracts.model import Column, Contract, EvalResult, camel
 from casewatch.contracts.parsing import policy_rules
 from casewatch.contracts.suite import loosened
@@ -71,6 +71,7 @@ def diff_results(
     """Which way is better comes from the last two arguments, else the contract, else the words of a metric's name."""
     if empty := [Problem(result.empty, result.file) for result in (*previous, *current) if result.empty]:
         raise UsageError(*empty)
+    refuse_doubts((*previous, *current))
     known = {metric for result in (*previous, *current) for metric in result.metrics}
     for metric in (*lower_is_better, *higher_is_better):
         if metric not in known:

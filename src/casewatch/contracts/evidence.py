@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from casewatch.contracts.model import Comparison, EvalResult, Signal
-from casewatch.errors import suggest
+from casewatch.errors import UsageError, suggest
 from casewatch.rules import Metric
 from casewatch.values import is_number
 
@@ -38,6 +38,11 @@ class Evidence(NamedTuple):
 
     def _baseline(self, rule: Comparison) -> Sequence[EvalResult]:
         return self.main if rule.baseline == "main" else self.previous
+
+
+def refuse_doubts(results: Sequence[EvalResult]) -> None:
+    if doubts := dict.fromkeys(result.doubt for result in results if result.doubt):
+        raise UsageError(*doubts)
 
 
 def why_missing(metric: str, results: Sequence[EvalResult]) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from casewatch.contracts.decision import WHOLE_EVAL, Decision, Outcome, PolicyStep, shown
-from casewatch.contracts.evidence import Evidence, difference, why_missing
-from casewatch.contracts.model import STATUS, Action, Contract, EvalResult, RequiredEval, Rule, Signal
+from casewatch.contracts.evidence import Evidence, difference, refuse_doubts, why_missing
+from casewatch.contracts.model import Action, Contract, EvalResult, RequiredEval, Rule, Signal
 from casewatch.contracts.parsing import unknown_environment
 from casewatch.contracts.policy import apply_policy
 from casewatch.errors import Problem, UsageError, suggest
@@ -34,7 +34,9 @@ def judge(contract: Contract, evidence: Evidence, environment: str | None = None
     evidence = evidence._replace(first_run=evidence.first_run or contract.allow_missing_baseline)
     outcomes = [outcome for required in contract.required_evals for outcome in _apply(required, contract, evidence)]
     steps = list(apply_policy(contract, environment, evidence))
-    status = worst([*(STATUS[one.action] for one in outcomes if not one.met), *(step.status for step in steps)])
+    status = worst([*(one.status for one in outcomes), *(step.status for step in steps)])
+    if status != "BLOCK":
+        refuse_doubts((*evidence.results, *evidence.previous, *evidence.main))
     empty = [Problem(result.empty, result.file) for result in evidence.results if result.empty]
     if status == "PASS" and (empty or not evidence.results):
         raise UsageError(*empty or [Problem("there are no results to check")])

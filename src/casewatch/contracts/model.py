@@ -187,6 +187,7 @@ class EvalResult(Struct, frozen=True, omit_defaults=True, rename="camel"):
     absent: dict[str, str] = {}  # why a metric has no value, where that is known
     notes: tuple[str, ...] = ()
     empty: str | None = None  # in words, that the file has no rows
+    doubt: str | None = None  # where and why the metrics may be misread; they can then block, and nothing else
     scores: tuple[str, ...] = ()  # metrics of which more is better, whatever their names suggest
 
 

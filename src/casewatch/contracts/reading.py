@@ -9,9 +9,10 @@ from typing import BinaryIO, NamedTuple
 
 from casewatch import limits
 from casewatch.contracts.adapters import ADAPTERS, Unrecognised, adapt, refuse_unfinished_run
+from casewatch.contracts.csv_table import csv_table
 from casewatch.contracts.model import Contract, EvalResult, Signal, Source, Sources
 from casewatch.contracts.sources import summarise
-from casewatch.contracts.tables import csv_table, json_table, jsonl_table
+from casewatch.contracts.tables import json_table, jsonl_table
 from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.documents import Document, json_problem, parse_document
 from casewatch.formats.files import not_utf8, too_large

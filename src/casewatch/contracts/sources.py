@@ -105,6 +105,7 @@ class _Group:
             skipped=skipped,
             absent=absent,
             notes=tuple(notes),
+            doubt=table.doubt,
         )
 
     def _why_absent(self, column: Column, tally: Tally) -> str | None:

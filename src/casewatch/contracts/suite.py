@@ -41,7 +41,7 @@ def judge_suite(
     results = ([] if run is None else [EvalResult(suite, dict(run))] for run in (metrics, previous, main))
     decision = judge(replace(contract, required_evals=own), Evidence(next(results), next(results), next(results)))
     advice = f". {contract.on_violation.message}" if contract.on_violation.message else ""
-    found = [(STATUS[one.action], f"{prefix}: {one.explanation}{advice}") for one in decision.violations]
+    found = [(one.status, f"{prefix}: {one.explanation}{advice}") for one in decision.violations]
     return found + [(step.status, f"{prefix}: {step.explanation}") for step in decision.policy if step.status != "PASS"]
 
 
@@ -57,7 +57,7 @@ def loosened(old: Contract, new: Contract) -> list[str]:
         changes.append(f"on_violation changes from block to {after}, which also decides on data that the policy lacks")
     if new.allow_missing_baseline and not old.allow_missing_baseline:
         changes.append("allow_missing_baseline is switched on")
-    if old.sources.blocks and old.sources != new.sources:
+    if (old.sources.blocks or new.sources.json) and old.sources != new.sources:  # `json` takes the adapters' place
         changes.append("the sources are changed")
     return changes
 
