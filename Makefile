@@ -2,7 +2,10 @@
 # make turns every failure into exit code 2; where the code matters, call `sh ci/casewatch.sh` itself.
 
 casewatch_cli := sh ci/casewatch.sh
-casewatch_args = $(if $(filter command line,$(origin ARGS)),$(ARGS))
+# make, and then the shell, would each take a dollar sign or a backtick for their own.
+casewatch_unsafe = $(findstring $$,$(value ARGS))$(findstring `,$(value ARGS))
+casewatch_refusal = ARGS cannot carry $$ or ` intact; use `$(casewatch_cli) COMMAND ...`, with the text in single quotes
+casewatch_args = $(if $(filter command line,$(origin ARGS)),$(if $(casewatch_unsafe),$(error $(casewatch_refusal)),$(ARGS)))
 casewatch_grader = $${GRADER_MODEL:+--grader-model "$$GRADER_MODEL"} $${GRADER_URL:+--grader-url "$$GRADER_URL"}
 
 .PHONY: evals

@@ -134,3 +134,10 @@ def test_old_forms_are_run_for_what_they_could_hide(project):
             "the case third was removed, and in its old form it scores 0.333 on mrr, which a rule rests on",
         ],
     )
+
+
+def test_a_mistyped_base_gets_the_nearest_branch(project):
+    project.python_suite()
+    project.case("a", input="a", exact="a")
+    project.commit()
+    assert 'did you mean "main"?' in project.run("--base", "mian").err

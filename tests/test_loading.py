@@ -363,3 +363,10 @@ def test_the_editor_schema_agrees_with_loading(project):
     assert not case.is_valid({"input": "a", "assert": [{"contians": "a"}]})
     assert suite.is_valid({"system": {"openai": {"model": "m"}}, "gate": {"threshold": "78%"}})
     assert not suite.is_valid({"system": {"opneai": {}}})
+
+
+def test_a_key_at_the_wrong_level_is_told_where_it_goes(project):
+    project.python_suite(threshold=0.8, watch=["app.py"])
+    project.case("a", input="a", exact="a")
+    said = faults(project)
+    assert '"threshold" belongs under "gate:"' in said and '"watch" belongs under "system:"' in said

@@ -53,6 +53,25 @@ def test_a_python_function_runs_in_the_applications_own_interpreter(project):
     assert project.run().code == 0
 
 
+def test_an_exception_shows_its_root_cause_and_the_projects_own_frames(project):
+    library = """
+        def ask():
+            try:
+                raise ConnectionRefusedError("refused")
+            except OSError as error:
+                raise RuntimeError("no connection") from error
+    """
+    project.write("env/site-packages/client.py", library)
+    project.python_suite("import client\ndef answer(text):\n    return client.ask()")
+    project.case("a", input="q", exact="a")
+
+    done = project.casewatch("run", env={"PYTHONPATH": str(project.root / "env/site-packages")})
+
+    said = "RuntimeError: no connection\ncaused by ConnectionRefusedError: refused\nat app.py:3 in answer\n"
+    assert said in done.out.replace(" " * 12, "") and "client.py" not in done.out
+    assert "$0.00" not in done.out and "interval" not in done.out and "case done" not in done.err
+
+
 def test_a_function_that_cannot_be_imported_is_one_message(project):
     project.python_suite("import not_installed")
     for n in range(30):

@@ -30,6 +30,7 @@ def test_a_pasted_incident_is_red_in_one_command_and_green_after_the_fix(project
     added = project.casewatch("add", "s/refunds/late", "--input", "-", *options, "--source", "INC-7", stdin=mail)
 
     assert added.code == 0, added.text
+    assert "late.yaml\n  input: |-\n    Hello," in added.out
     assert "reproduces the incident" in added.out and 'lacks "30 days"' in added.out and "BLOCK" in added.out
     assert "input: |-\n  Hello,\n\n  Order #12: a refund after 45 days?\n" in project.read("evals/s/refunds/late.yaml")
     assert project.run().reasons[0] == "critical_failed"

@@ -45,6 +45,7 @@ def test_it_tells_what_it_saw_from_what_it_guesses_and_its_init_line_works(proje
     assert "hunter2" not in seen.text and not project.git("status", "--porcelain")
     assert seen.json["init"] == "casewatch init --python desk.bot:answer"
     assert project.casewatch(*shlex.split(seen.json["init"])[1:]).code == 0
+    assert "Next: casewatch run" in project.casewatch("understand").out
     env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"}
     assert (
         project.casewatch("add", "app/x", "--input", "hi", "--exact", "hi", "--json", env=env).json["status"] == "pass"

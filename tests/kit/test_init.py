@@ -85,6 +85,17 @@ def test_a_project_with_its_own_environment_gets_it_in_ci_too(project):
     project.casewatch("init", "--python", "bot.py:answer")
     assert system(project)["interpreter"] == ".venv/bin/python"
     assert "uv pip install --quiet --python .venv -r requirements.txt" in project.read("ci/evals-prepare.sh")
+    assert "so add" not in project.casewatch("init", "--python", "bot.py:answer").out
+
+
+def test_a_function_is_refused_only_where_its_file_cannot_have_it(project):
+    project.write("bot.py", ECHO)
+    for target in ("bot.py:anwser", "bot:anwser"):
+        done = project.casewatch("init", "--python", target)
+        assert done.code == 3 and 'bot.py defines no "anwser"; did you mean "answer"?' in done.err
+    project.write("front.py", "from bot import *")
+    assert "evals-approved" in project.casewatch("init", "--python", "front.py:anwser").out
+    assert 'did you mean "answer"?' in project.casewatch("add", "a", "--input", "a", "--exact", "a").out
 
 
 def test_a_server_is_cached_only_while_its_version_is_named(project, server):
@@ -157,6 +168,14 @@ def test_make_passes_its_variables_on(project, given, passed):
     script(project.root / "ci/casewatch.sh", 'printf "%s\\n" "$@"')
     done = execute([tool("make"), "-f", TOP / "Makefile", "-I", TOP, *given], project.root, project.env)
     assert done.out.splitlines() == passed, done.text
+
+
+@pytest.mark.parametrize("text", ["Is express $12?", "Is `true` a word?"])
+def test_make_refuses_text_that_it_would_change(project, text):
+    script(project.root / "ci/casewatch.sh", "echo ran")
+    make = [tool("make"), "-f", TOP / "Makefile", "-I", TOP, "case", f'ARGS=a --input "{text}"']
+    done = execute(make, project.root, project.env)
+    assert (done.code, done.out) == (2, "") and "sh ci/casewatch.sh COMMAND" in done.err
 
 
 def test_the_launcher_installs_once_apart_from_the_application_and_never_by_bare_name(project, tmp_path):

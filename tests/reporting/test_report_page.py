@@ -91,6 +91,14 @@ def mixed():
     return run_of(suite(cases, tags=tags, trend=trend, last_fresh=trend[0].started), notes=("A note.",))
 
 
+def test_an_outage_is_a_gap_in_the_trend(show):
+    past = [(0.9, "PASS"), (0.7, "BLOCK"), (0.0, "ERROR")]
+    trend = tuple(Point("r", "2026-12-01T09:00:00Z", score, 0.8, status, False) for score, status in past)
+    tab = show(run_of(suite([case("a")], "PASS", trend=trend)))
+    assert "90%, 70%, no score, 100%" in tab.locator(".trend > svg").get_attribute("aria-label")
+    assert (tab.locator(".trend .gap").count(), tab.locator(".trend .path").count()) == (1, 1)
+
+
 def test_a_real_drift_is_explained_down_to_the_graders_words(project, server, show):
     project.model_suite(server, gate={"threshold": 0.9})
     project.case("policy", input="within 30 days", exact="within 30 days")

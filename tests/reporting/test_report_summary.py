@@ -7,7 +7,7 @@ from sample_runs import AWKWARD, case, run_of, run_saying, suite, texts
 from casewatch.errors import UsageError
 from casewatch.reporting.console import inert
 from casewatch.reporting.markdown import summary
-from casewatch.results import Reason, TagScore, failed_run
+from casewatch.results import Comparison, Party, Reason, TagScore, failed_run
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # What a forge would turn into a mention, a link, an emoji or a formula.
@@ -59,6 +59,19 @@ def test_a_green_run_counts_the_failures_that_it_allows_and_folds_them():
     shown, _, folded = summary(run_of(suite([case("a"), case("b", "fail")], "PASS"))).partition("<details>")
     assert "PASS: The gate is met; it allows the 1 case that did not pass" in shown
     assert ("s/b" in shown, "s/b" in folded) == (False, True)
+
+
+def test_hyphenated_words_and_dates_are_prose():
+    note = "true-positive on 2027-01-02, re-deadbeef"
+    assert "true-positive on 2027-01-02, `re-deadbeef`" in summary(run_of(suite([case("a")], "PASS"), notes=(note,)))
+
+
+def test_errors_are_not_compared_and_a_shared_reply_has_no_age():
+    changes = dict.fromkeys(("newly_failing", "fixed", "new", "removed", "edited"), ())
+    comparison = Comparison(baseline="the baseline", binding=True, score=0.85, p_value=1, **changes)
+    system = Party(name="python", fingerprint=None, calls=1, cached=2, oldest=2e9)
+    said = summary(run_of(suite([case("a", "error")], "ERROR", comparison=comparison, system=system)))
+    assert "(85%): 1 case with an error not compared" in said and "1 call, 2 reused within this run\n" in said
 
 
 def test_a_run_that_never_started_says_why():

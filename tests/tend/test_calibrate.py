@@ -74,6 +74,12 @@ def test_a_sheet_is_labelled_saved_by_a_spreadsheet_and_graded_from_the_cache(pr
     assert "its prompt has changed" in line(project)
 
 
+def test_after_a_second_sheet_the_next_command_names_both(project, rows):
+    save(project, rows[:3])
+    done = project.casewatch("calibrate", "--sheet", "more.csv", "--labels", SHEET)
+    assert f"casewatch calibrate s --labels {SHEET} --labels more.csv" in done.out, done.text
+
+
 def test_a_grader_that_passes_everything_is_rejected_and_one_that_is_down_is_an_error(project, server, rows):
     save(project, rows)
     server.grade = lambda seen: Raw({"error": {"message": "no such model"}}, 404)
@@ -115,6 +121,7 @@ def test_recorded_verdicts_need_no_suite(project):
 
     assert (found["tpr"], found["tnr"], found["kappa"], found["pass_rate"]["observed"]) == (0.9, 0.7, 0.6, 0.8)
     assert found["pass_rate"]["corrected"] == pytest.approx(0.8333, abs=1e-4)
+    assert "agree with itself" in project.casewatch(*command[:-1], "Person", *words).err
     assert "--pass and --fail name other words" in project.casewatch(*command).err
     assert "that --where selects" in project.casewatch(*command, *words, "--where", "judge=b").err
     assert "does not go with --sheet" in project.casewatch("calibrate", "--sheet", "x.csv", "--min-kappa", "0.5").err

@@ -39,7 +39,27 @@ def test_a_first_score_of_80_gives_78_and_turns_the_suite_green(project, run):
     project.write("app.py", "def answer(text):\n    raise OSError\n")
     project.run()
     refused = project.casewatch("ratchet", "--apply")
-    assert refused.code == 3 and "no complete, error-free run" in refused.err
+    assert refused.code == 3 and "had 5 errors (c0, c1, c2, c3, c4)" in refused.err
+
+
+def test_accept_says_what_it_accepts_and_why_it_cannot(project, run):
+    first = project.casewatch("accept").out
+    assert "Now accepted as failing: c0" in first and "Still blocked" in first and "max_newly_failing" in first
+    project.casewatch("ratchet", "--apply")
+    assert project.casewatch("accept").out.count("\n") == 1, "the present gate passes, and nothing is new"
+    project.case("c0", input="yes", exact="yes")
+    project.case("c1", input="yes", exact="no")
+    assert "have changed since" in project.casewatch("accept").err
+    project.run()
+
+    said = project.casewatch("accept", "--json").json
+
+    (one,) = said["accepted"]
+    assert (said["schema"], one["failing"], one["fixed"], one["blocked_by"]) == (1, ["c1"], ["c0"], [])
+    assert project.casewatch("report", "s", "--json").json["id"] == one["run"]
+    project.python_suite(name="t")
+    project.case("a", suite="t", input="a", exact="a")
+    assert "t has no complete run yet" in project.casewatch("accept").err
 
 
 def test_only_the_last_four_sound_runs_of_the_present_system_count(project, run):

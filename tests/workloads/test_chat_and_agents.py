@@ -177,7 +177,7 @@ def test_groundedness_shows_the_grader_the_context_and_needs_one(project, server
     done = project.run()
 
     assert done.statuses == {"grounded": "pass", "invented": "fail", "no-context": "error"}
-    assert "context" in done.cases["no-context"]["error"]
+    assert 'return {"output": ..., "context": [...]}' in done.cases["no-context"]["error"]
     assert done.cases["grounded"]["context"] == ["Refunds take 30 days"]
 
 

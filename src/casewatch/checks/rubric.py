@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     import jinja2
 
 _TRIES = 2
+_TO_SUPPLY = {
+    "context": 'have the system return {"output": ..., "context": [...]}',
+    "tool_calls": 'have the system return {"output": ..., "tool_calls": [...]}, or guard it with {% if tool_calls %}',
+    "expected": "give the case an `expected`",
+}
 
 
 class _Verdict(msgspec.Struct):
@@ -72,7 +77,9 @@ def prompt_for(template: str, case: Case, reply: Reply) -> str:
     try:
         return _template(template).render(blocks, criteria=case.rubric, fence=fence)
     except jinja2.UndefinedError as error:
-        raise CallError(f'the prompt "{case.grader_prompt}" needs what this case or reply lacks: {error}') from error
+        name = next((name for name in _TO_SUPPLY if str(error) == f"'{name}' is undefined"), None)
+        fault = f"`{name}`, which is missing; {_TO_SUPPLY[name]}" if name else f"what this case or reply lacks: {error}"
+        raise CallError(f'the prompt "{case.grader_prompt}" needs {fault}') from error
 
 
 def template_fault(template: str) -> tuple[str, int | None] | None:

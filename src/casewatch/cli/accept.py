@@ -1,15 +1,39 @@
 """`accept`."""
 
-import click
+from contextlib import suppress
 
-from casewatch import baseline
+import click
+from msgspec import Struct
+from msgspec.structs import replace
+
+from casewatch import baseline, limits
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import json_option, print_json
-from casewatch.cli.whole_suites import gated_suites, no_sound_run
-from casewatch.formats.files import write_whole
+from casewatch.cli.whole_suites import gated_suites, require_sound_runs
+from casewatch.errors import UsageError
+from casewatch.formats.files import read_bytes, write_whole
+from casewatch.gate.suite import conclude
 from casewatch.history.store import open_history
-from casewatch.project import find_project
+from casewatch.model import Suite
+from casewatch.project import Project, find_project
 from casewatch.reporting.console import say
+from casewatch.results import Run
+from casewatch.words import some
+
+_NAMED = 20
+
+
+class Accepted(Struct, frozen=True, kw_only=True):
+    suite: str
+    file: str
+    run: str
+    score: float
+    passed: int
+    total: int
+    first: bool  # there was no baseline to replace
+    failing: list[str]  # and were not, in their present form, in the baseline that was replaced
+    fixed: list[str]
+    blocked_by: list[str]  # what the present gate says of that run
 
 
 @click.command("accept")
@@ -26,21 +50,49 @@ def accept_command(names: tuple[str, ...], as_json: bool) -> None:
     suites = gated_suites(project, names)
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
-        found = {suite.name: history.last_sound(suite.name, at_rest(suite, project).digest()) for suite in suites}
-        lacking = [name for name, run_id in found.items() if not run_id]
-        if lacking or not suites:
-            raise no_sound_run(lacking, notes)
-        runs = {run_id: history.run(run_id) for run_id in set(found.values()) if run_id}
-    accepted = []
-    for suite in suites:
-        run = runs[found[suite.name] or ""]
-        result = next(result for result in run.suites if result.name == suite.name)
-        file = f"{suite.folder}/{baseline.FILE}"
-        write_whole(project.root / file, baseline.baseline_lines(baseline.baseline_of(result, "")))
-        accepted.append({"suite": suite.name, "file": file, "run": run.id, "score": result.score})
-        if not as_json:
-            say(f"{file}: {result.passed:,} of {result.total:,} pass, as in run {run.id}. Commit it.")
-            if result.status == "BLOCK":
-                say("That run was blocked. A baseline waives no threshold and no critical case.", "yellow")
+        digests = {suite.name: at_rest(suite, project).digest() for suite in suites}
+        found = require_sound_runs(history, digests, notes)
+        runs = {run_id: history.run(run_id) for run_id in set(found.values())}
+    accepted = [_accept(project, suite, runs[found[suite.name]]) for suite in suites]
     if as_json:
         print_json({"accepted": accepted})
+        return
+    for suite, one in zip(suites, accepted, strict=True):
+        _show(suite, one)
+
+
+def _accept(project: Project, suite: Suite, run: Run) -> Accepted:
+    result = next(result for result in run.suites if result.name == suite.name)
+    file, new = f"{suite.folder}/{baseline.FILE}", baseline.baseline_of(result, "")
+    old = None
+    with suppress(UsageError):  # there is none, or it is damaged
+        old = baseline.parse_baseline(read_bytes(project.root / file, file, limits.ROWS_BYTES), file, "")
+    write_whole(project.root / file, baseline.baseline_lines(new))
+    failed = {entry.id: entry.hash for entry in old.cases.values() if entry.status == "fail"} if old else {}
+    # The gate may have been edited since the run, and this baseline is now the one that it compares with.
+    cases = [replace(case, critical=suite.gate.is_critical(case.tags)) for case in result.cases]
+    _, reasons = conclude(suite, cases, (result.system, result.grader), "full", new, new)
+    return Accepted(
+        suite=suite.name,
+        file=file,
+        run=run.id,
+        score=result.score,
+        passed=result.passed,
+        total=result.total,
+        first=old is None,
+        failing=[one.id for one in new.cases.values() if one.status == "fail" and failed.get(one.id) != one.hash],
+        fixed=[one.id for one in new.cases.values() if one.status == "pass" and one.id in failed],
+        blocked_by=[reason.message for reason in reasons if reason.status == "BLOCK"],
+    )
+
+
+def _show(suite: Suite, one: Accepted) -> None:
+    say(f"{one.file}: {one.passed:,} of {one.total:,} pass, as in run {one.run}. Commit it.")
+    if one.failing:
+        say(f"  Now accepted as failing: {some(one.failing, _NAMED)}", "yellow")
+    if one.fixed:
+        say(f"  Fixed: {some(one.fixed, _NAMED)}")
+    for reason in one.blocked_by:
+        say(f"  Still blocked, since a baseline waives no rule: {reason}", "yellow")
+    if one.first and suite.gate.max_newly_failing is None:
+        say("  To block whenever a case that passes here fails, whatever the score, set `gate.max_newly_failing` to 0.")

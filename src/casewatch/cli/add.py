@@ -13,15 +13,21 @@ from casewatch.curation.new_cases import NewCase, adding, pick_suite
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import decode
 from casewatch.formats.json_text import json_or_text, parse_json
+from casewatch.loading.selection import suites_on_disk
 from casewatch.project import Project, find_project
+from casewatch.redaction import redact
 from casewatch.reporting.console import say
+from casewatch.reporting.excerpts import clip
 from casewatch.results import Run, failed_run
 from casewatch.running.options import Options
 from casewatch.values import Json, encode
+from casewatch.words import plural
+
+_SHOWN = 8  # lines of the new file
 
 
 @click.command("add")
-@click.argument("target", required=False, metavar="[SUITE/NAME]")
+@click.argument("target", required=False, metavar="[[SUITE/]NAME]")
 @click.option("--input", "text", metavar="TEXT", help="What the system is asked; - reads it from stdin.")
 @click.option("--input-json", metavar="JSON", help="An input that is a mapping or a conversation; - reads stdin.")
 @click.option("--exact", metavar="TEXT", help="The whole right answer. A JSON object or list is compared by value.")
@@ -66,7 +72,7 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
         raise
     change.write(project)
     if not as_json:
-        say(f"Wrote {file}\n")
+        _show_written(project, file)
     case = next(case for case in loaded.cases if case.file == file)
     run = _run(project, file)
     result = run.suites[0].cases[0]
@@ -88,9 +94,20 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
 def _place(project: Project, target: str) -> tuple[str, str]:
     """The suite, and the name within it."""
     suite, slash, name = target.removeprefix("evals/").removesuffix(".yaml").removesuffix(".yml").partition("/")
-    if not slash:
-        raise UsageError("name the suite and the case, such as support/late-refund")
-    return pick_suite(project, suite), name
+    if slash:
+        return pick_suite(project, suite), name
+    if suite in suites_on_disk(project):
+        raise UsageError(f"name the suite and the case, such as {suite}/late-refund")
+    return pick_suite(project, None), suite
+
+
+def _show_written(project: Project, file: str) -> None:
+    """So that what a shell did to an argument is seen."""
+    lines = (project.root / file).read_text("utf-8").splitlines()
+    say(f"Wrote {file}")
+    for line in lines[:_SHOWN]:
+        say(f"  {clip(redact(line), 200)}")
+    say(f"  ... and {plural(len(lines) - _SHOWN, 'more line')}\n" if len(lines) > _SHOWN else "")
 
 
 def _fields(text: str | None, input_json: str | None, exact: str | None, **given: Any) -> dict[str, Json]:

@@ -1,5 +1,6 @@
 """`calibrate`."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,7 +78,7 @@ def calibrate_command(as_json: bool, **given: Any) -> int:
     suite = _graded_suite(project, given["name"], other)
     labels = labelling.read_sheets(given["labels"], labelling.read_samples(project.root, suite))
     if way == "sheet":
-        _write_sheet(project, suite, given["sheet"], given["size"], labels, as_json)
+        _write_sheet(project, suite, given["sheet"], given["size"], labels, given["labels"], as_json)
         return 0
     found, notes = _grade(project, suite, labels, minimums, given["fresh"], record=not other)
     return _show(found, "graded criteria", notes, as_json)
@@ -138,7 +139,13 @@ def _last_results(project: Project, suite: Suite, notes: list[str], digest: str 
 
 
 def _write_sheet(
-    project: Project, suite: Suite, path: Path, size: int, labels: Sequence[labelling.Label], as_json: bool
+    project: Project,
+    suite: Suite,
+    path: Path,
+    size: int,
+    labels: Sequence[labelling.Label],
+    earlier: Sequence[Path],
+    as_json: bool,
 ) -> None:
     place, evals = path.resolve(), project.root / "evals"
     if evals in place.parents and not any(part[0] in "._" for part in place.relative_to(evals).parts):
@@ -158,7 +165,8 @@ def _write_sheet(
         say(note, "yellow")
     say(f"{path}: {plural(rows, 'row')}, for {plural(len(samples), 'output')}. Commit it with {outputs}.")
     say('Under "label", write pass where the output meets the criterion, and fail where it does not.')
-    say(f"Save it as CSV (UTF-8), then: casewatch calibrate {suite.name} --labels {path}")
+    sheets = " ".join(f"--labels {shlex.quote(str(sheet))}" for sheet in (*earlier, path))
+    say(f"Save it as CSV (UTF-8), then: casewatch calibrate {suite.name} {sheets}")
 
 
 def _grade(
@@ -197,7 +205,7 @@ def _grade(
 
 def _show(found: Calibration, unit: str, notes: list[str], as_json: bool) -> int:
     if as_json:
-        print_json({"schema": 1, **msgspec.structs.asdict(found), "notes": notes})
+        print_json({**msgspec.structs.asdict(found), "notes": notes})
         return EXIT_CODES[found.status]
     said = {True: "pass", False: "fail", None: "no verdict"}
     for pair in found.disagreements:

@@ -2,7 +2,7 @@
 
 import click
 
-from casewatch.cli.output import json_option, print_json
+from casewatch.cli.output import json_option, print_as_is, print_json
 from casewatch.loading.selection import choose, read_targets
 from casewatch.loading.suites import load_suites
 from casewatch.project import find_project
@@ -54,4 +54,4 @@ def schema_command(kind: str) -> None:
     from casewatch.loading.editor_schema import editor_schema
     from casewatch.settings import CaseFile, SuiteFile
 
-    print_json(editor_schema(CaseFile if kind == "case" else SuiteFile))
+    print_as_is(editor_schema(CaseFile if kind == "case" else SuiteFile))

@@ -7,7 +7,7 @@ import click
 
 from casewatch import limits
 from casewatch.cli.contracts import ContractCommand, F, adapter_option, no_colour_option
-from casewatch.cli.output import json_option, print_json
+from casewatch.cli.output import json_option, print_as_is
 from casewatch.contracts import UsageError, diff_contracts, diff_results, load_contract, load_results
 from casewatch.contracts.decision import shown
 from casewatch.formats.documents import parse_document
@@ -64,7 +64,7 @@ def diff_command(
     before, after = (load_results(path, terms, adapter) for path in (previous, current))
     diff = diff_results(before, after, terms, lower_is_better, higher_is_better)
     if as_json:
-        print_json(diff)
+        print_as_is(diff)
     else:
         for changes in diff.diffs:
             say(changes.eval_name, bold=True)
@@ -112,7 +112,7 @@ def _is_contract(path: str) -> bool:
 def _compare_contracts(previous: str, current: str, as_json: bool) -> int:
     diff = diff_contracts(load_contract(previous), load_contract(current))
     if as_json:
-        print_json(diff)
+        print_as_is(diff)
     else:
         for change in diff.diffs:
             say(f"{change.field}: {_value(change.previous)} → {_value(change.current)}")

@@ -10,7 +10,7 @@ import msgspec
 from casewatch.errors import UsageError
 from casewatch.redaction import redacted
 from casewatch.reporting.console import say
-from casewatch.results import failed_run
+from casewatch.results import SCHEMA, failed_run
 from casewatch.results_file import results_json
 from casewatch.values import Json, encode
 from casewatch.words import plural
@@ -23,6 +23,12 @@ apply_option = click.option("--apply", is_flag=True, help="Make the change. With
 
 
 def print_json(value: Json) -> None:
+    """A command's document, with the version of its shape."""
+    print_as_is({"schema": SCHEMA} | (value if isinstance(value, dict) else msgspec.to_builtins(value)))
+
+
+def print_as_is(value: Json) -> None:
+    """A document whose shape is not ours to add to: Geval's, or a JSON Schema."""
     print_encoded([msgspec.json.format(encode(redacted(value))), b"\n"])
 
 

@@ -4,7 +4,7 @@ import click
 
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.cli.whole_suites import gated_suites, no_sound_run
+from casewatch.cli.whole_suites import gated_suites, require_sound_runs
 from casewatch.curation.ratchet import Proposal, propose, with_threshold
 from casewatch.errors import UsageError
 from casewatch.formats.files import read_bytes, write_whole
@@ -31,19 +31,20 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
         raise UsageError(f"--margin is {margin:g}, but is a share below 1; for two points, write 0.02")
     project = find_project()
     suites = gated_suites(project, names)
-    found: dict[str, Proposal | None] = {}
+    callers = {suite.name: at_rest(suite, project) for suite in suites}
+    digests = {name: one.digest() for name, one in callers.items()}
+    proposals: list[Proposal] = []
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
+        require_sound_runs(history, digests, notes)
         for suite in suites:
-            callers = at_rest(suite, project)
-            system, grader = callers.parties()
+            system, grader = callers[suite.name].parties()
             sound = trends.sound(history, suite.name, system.fingerprint, grader.fingerprint if grader else None)
-            found[suite.name] = propose(suite, sound, callers.digest(), margin)
+            if not (proposal := propose(suite, sound, digests[suite.name], margin)):
+                raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
+            proposals.append(proposal)
             if not system.fingerprint:
                 notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
-    if not found or None in found.values():
-        raise no_sound_run([name for name, proposal in found.items() if not proposal], notes)
-    proposals = list(filter(None, found.values()))
     edits = {
         one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)
         for one in proposals

@@ -17,7 +17,7 @@ from casewatch.results_file import read_results
 
 
 @click.command("report")
-@click.argument("name", required=False, metavar="[RUN]")
+@click.argument("name", required=False, metavar="[RUN | SUITE]")
 @click.option("--baseline", metavar="RUN", help="Compare with this run instead. The verdict stays as it was.")
 @click.option("--output", type=click.Path(file_okay=False, path_type=Path), help="The folder for the reports.")
 @click.option("--open", "launch", is_flag=True, help="Open the page in a browser.")
@@ -28,7 +28,7 @@ def report_command(
 ) -> None:
     """Show a run again and rebuild its reports. RUN is an id from `history` (or its start or end), or a results.json.
 
-    The last run's reports go to reports/latest, and a named one's to reports/RUN.
+    A SUITE stands for its last run. The last run's reports go to reports/latest, and a named one's to reports/RUN.
 
     \b
     Examples:

@@ -82,7 +82,10 @@ def understand_command(folder: Path, apply: bool, as_json: bool, **given: str | 
     say(f"\nQuestion: {asked}")
     if apply:
         say(f"Saved in {FILE}.")
-    say(f"Next: {init or 'casewatch init, with --python MODULE:FUNCTION, --command, --http or --model'}", bold=True)
+    if any(folder.glob("evals/*/_suite.yaml")):
+        say("Next: casewatch run, or casewatch add for a new case; this repository is set up already", bold=True)
+    else:
+        say(f"Next: {init or 'casewatch init, with --python MODULE:FUNCTION, --command, --http or --model'}", bold=True)
 
 
 def _show_observed(kind: str, seen: list[Observation]) -> None:

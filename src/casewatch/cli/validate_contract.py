@@ -1,6 +1,6 @@
 """`casewatch validate CONTRACT`."""
 
-from casewatch.cli.output import print_json
+from casewatch.cli.output import print_as_is
 from casewatch.contracts.model import Contract
 from casewatch.contracts.parsing import Finding, inspect_contract, policy_rules
 from casewatch.reporting.console import say
@@ -16,7 +16,7 @@ def validate_contract(path: str, strict: bool, as_json: bool) -> int:
     if as_json:
         outline = {"contract": _outline(contract)} if contract else {}
         findings = {"errors": _listed(errors), "warnings": _listed(warnings)}
-        print_json({"valid": contract is not None, "file": path, **findings, **outline})
+        print_as_is({"valid": contract is not None, "file": path, **findings, **outline})
         return int(contract is None)
     for finding in errors:
         say(str(finding.problem), "red")

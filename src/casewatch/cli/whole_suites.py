@@ -1,13 +1,15 @@
 """What `accept` and `ratchet` share: both rest on a sound run of whole suites."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from casewatch.errors import UsageError
+from casewatch.history import trends
+from casewatch.history.store import History
 from casewatch.loading.selection import read_targets
 from casewatch.loading.suites import load_suites
 from casewatch.model import Suite
 from casewatch.project import Project
-from casewatch.words import some
+from casewatch.words import plural, some
 
 
 def gated_suites(project: Project, names: Sequence[str]) -> list[Suite]:
@@ -17,6 +19,26 @@ def gated_suites(project: Project, names: Sequence[str]) -> list[Suite]:
     return [suite for suite in load_suites(project, targets.suites) if any(not case.draft for case in suite.cases)]
 
 
-def no_sound_run(suites: Sequence[str], notes: Sequence[str]) -> UsageError:
-    fault = f"no complete, error-free run of the present files of {some(suites) or 'any suite'} is in the history"
-    return UsageError(*notes, f"{fault}; first: casewatch run")
+def require_sound_runs(history: History, digests: Mapping[str, str], notes: Sequence[str]) -> dict[str, str]:
+    """By suite, the id of the last complete, error-free run of the files with that digest; or why there is none."""
+    if not digests:
+        raise UsageError(*notes, "no suite has a case that gates; first: casewatch add")
+    found = {name: run for name, digest in digests.items() if (run := history.last_sound(name, digest))}
+    if faults := [_why_none(history, name, digest) for name, digest in digests.items() if name not in found]:
+        raise UsageError(*notes, *faults)
+    return found
+
+
+def _why_none(history: History, suite: str, digest: str) -> str:
+    last = trends.last_attempt(history, suite)
+    if not last:
+        return (
+            f"{suite} has no complete run yet (one of some cases, or with --set, does not count); first: casewatch run"
+        )
+    if last.digest != digest:
+        return f"the files of {suite} or of its system have changed since its last run; first: casewatch run"
+    errored = [case.id for case in history.cases(last.run, suite) if case.status == "error" and not case.draft]
+    fault = (
+        f"had {plural(len(errored), 'error')} ({some(errored)}); mend that, then" if errored else "was cut short; first"
+    )
+    return f"the last run of {suite} {fault}: casewatch run"

@@ -81,13 +81,15 @@ class History:
         return tuple(decode(document) for (document,) in rows)
 
     def find(self, name: str | None) -> str:
-        """The id of the last run, or of the one whose id starts or ends with `name`."""
+        """The id of the last run, of the last with the suite `name`, or of the one whose id starts or ends with it."""
+        if found := self.rows(f"SELECT run_id FROM suites WHERE suite = {literal(name)} ORDER BY started DESC LIMIT 1"):
+            return str(found[0][0])
         latest = name in (None, "latest")
         where = "true" if latest else f"starts_with(run_id, {literal(name)}) OR ends_with(run_id, {literal(name)})"
         found = self.rows(f"SELECT run_id FROM runs WHERE {where} ORDER BY started DESC LIMIT {1 if latest else 2}")
         if len(found) != 1:
             fault = "has no run yet" if latest else f'has {"several runs" if found else "no run"} like "{name}"'
-            raise UsageError(f"the history {fault}; to list its runs: casewatch history")
+            raise UsageError(f"the history {fault}; to list its runs and their suites: casewatch history")
         return str(found[0][0])
 
     def last_sound(self, suite: str, digest: str) -> str | None:

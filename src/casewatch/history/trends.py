@@ -81,6 +81,11 @@ def latest(history: History, suites: Collection[str] | None, limit: int, complet
     return _listed(history, f"{_among(suites)} AND {'complete' if complete else 'true'}", limit)
 
 
+def last_attempt(history: History, suite: str) -> Listed | None:
+    """The last run that was complete, or would have been if it had not stopped."""
+    return next(iter(_listed(history, f"suite = {literal(suite)} AND (complete OR scope = 'stopped')", 1)), None)
+
+
 def sound(history: History, suite: str, system: str | None, grader: str | None) -> list[Listed]:
     """The complete, error-free runs with these fingerprints, newest first."""
     where = f"""suite = {literal(suite)} AND complete AND errors = 0

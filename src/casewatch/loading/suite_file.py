@@ -15,6 +15,12 @@ from casewatch.values import Json, KeyPath, dotted
 from casewatch.variables import VARIABLE, Unset, fill_credentials, fill_settings
 
 _PAST_THE_HOST = re.compile(r"://[^/?]*|\}(?=[/?])")
+# Where the keys go that people put at the top level.
+_HOMES = {
+    key: home
+    for home, kind in (("system: openai", OpenAI), ("system", System), ("gate", GateFile))
+    for key in kind.__struct_fields__
+}
 
 
 def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping[str, Json]) -> SuiteFile | None:
@@ -24,10 +30,13 @@ def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping
         return None
     for key, value in overrides.items():
         _override(document, key.split("."), value)
+    for key in filter(_HOMES.__contains__, document.value):
+        document.refuse((key,), f'"{key}" belongs under "{_HOMES[key]}:"')
     known = len(document.problems)
     filled = {
         key: value if key in ("assert", "rubric") else _filled(value, (key,), document, env)
         for key, value in document.value.items()
+        if key not in _HOMES
     }
     settings = document.convert(filled, SuiteFile) if len(document.problems) == known else None
     if settings:

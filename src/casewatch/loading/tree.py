@@ -5,11 +5,12 @@ import posixpath
 import subprocess
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from casewatch import limits
-from casewatch.errors import Problem, UsageError
+from casewatch.errors import Problem, UsageError, suggest
 from casewatch.formats.files import read_bytes, too_large
 
 
@@ -76,7 +77,7 @@ class Commit:
             self._id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         except UsageError as error:
             hint = "fetch it first, since CI clones are often shallow"
-            raise UsageError(f'--base: cannot read "{ref}" ({error}); {hint}') from None
+            raise UsageError(f'--base: cannot read "{ref}" ({error}){self._nearest(ref) or ";"} {hint}') from None
         self._prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
         # These go by paths from the top of the repository.
         self._blobs: dict[str, tuple[str, int]] = {}
@@ -103,6 +104,13 @@ class Commit:
         if done.returncode:
             raise UsageError(done.stderr.decode(errors="replace").strip())
         return done.stdout
+
+    def _nearest(self, ref: str) -> str:
+        with suppress(UsageError):
+            names = os.fsdecode(self._git("for-each-ref", "--format=%(refname:short)")).split()
+            if (hint := suggest(ref, names)).endswith("?"):
+                return f"{hint} If not,"
+        return ""
 
     def _real(self, path: str, hops: int = 0) -> str:
         """Where a path leads once its links are followed, as in a checkout."""

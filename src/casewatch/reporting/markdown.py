@@ -18,7 +18,10 @@ _ROWS = 30
 _MARKS: dict[Status, str] = {"PASS": "✅", "REQUIRES_APPROVAL": "✋", "ERROR": "⚠️", "BLOCK": "❌"}
 _WORD = re.compile(r"""([("]?)(\S+?)([)",.;:]{0,3})(?!\S)""")
 # Seven hexadecimal digits could link to a commit, and "www." to a site. A name in backticks is code already.
-_PLAIN = re.compile(r"(?i)(?![a-f]{7,}$|www$)[^\W\d_]+('[a-z]+)?|\d{1,6}([.,]\d{1,6})*%?|[=+]|`\w+`")
+_PLAIN = re.compile(
+    r"(?i)(?!.*\b[a-f]{7,}\b|www$)[^\W\d_]+(-[^\W\d_]+)*('[a-z]+)?"
+    r"|\d{1,6}([.,]\d{1,6})*%?|\d{4}-\d\d-\d\d|[=+]|`\w+`"
+)
 
 
 def summary(run: Run) -> str:
@@ -52,7 +55,7 @@ def _blocks(run: Run) -> Iterator[str]:
     yield _table(("Suite", "Status", "Score"), rows, "suite")
     for suite in suites:
         if suite.comparison:
-            first, *others = map(_prose, phrases.comparison_lines(run, suite.comparison))
+            first, *others = map(_prose, phrases.comparison_lines(run, suite))
             yield "\n- ".join([_of(run, suite.name) + first, *others])
     yield from _failures(run, suites)
     for suite in suites:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from casewatch.reporting.console import inert
 from casewatch.results import Party, Point, Run, SuiteResult
 from casewatch.rules import holds
 from casewatch.values import Json, as_text, encode
-from casewatch.words import age, dollars, percent
+from casewatch.words import dollars, percent
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -89,7 +88,7 @@ def _notes(run: Run) -> list[str]:
 
 def _card(run: Run, suite: SuiteResult) -> tuple[Json, ...]:
     score = percent(suite.score) if suite.total else ""
-    compared = phrases.comparison_lines(run, suite.comparison) if suite.comparison else []
+    compared = phrases.comparison_lines(run, suite)
     drifted = tuple(words[1:] for words in phrases.CAUSES.values())
     lines = [(line, "lead" if line[1:].startswith(drifted) else "") for line in compared]
     lines += ((fact, "warning" if warns else "quiet") for fact, warns in excerpts.suite_facts(run, suite))
@@ -121,7 +120,9 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
         "interval": suite.interval,
         "threshold": _limit(run, suite.score, suite.threshold),
         "before": _share(suite.comparison.score if suite.comparison and not run.partial else None),
-        "trend": [(point, percent(point.score), point is now) for point in points],
+        "trend": [
+            (point, "no score" if point.status == "ERROR" else percent(point.score), point is now) for point in points
+        ],
         "tags": [
             (name, tag, percent(tag.score), _limit(run, tag.score, tag.minimum), _share(tag.previous))
             for name, tag in sorted(suite.tags.items(), key=lambda pair: pair[1].score)
@@ -140,13 +141,12 @@ def _usage(role: str, party: Party, run: Run) -> Json:
         return role, phrases.party_line(role, party, run).removeprefix(f"{role}: "), {}
     served = f", served as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
     counted = party.input_tokens or party.output_tokens or not party.calls
-    oldest = party.oldest and run.started and age(datetime.fromisoformat(run.started).timestamp() - party.oldest)
     figures = {
         "Calls": f"{party.calls:,}",
         "Cached": f"{party.cached:,}",
-        "Oldest cached": oldest or "none",
+        "Oldest cached": phrases.cache_age(party, run) or ("from this run" if party.oldest else "none"),
         "Tokens in, out": f"{party.input_tokens:,} + {party.output_tokens:,}" if counted else "unknown",
-        "Spent, estimated": dollars(party.cost),
+        "Spent, estimated": dollars(party.cost if counted or party.cost else None),
         "Saved by the cache": dollars(party.saved),
     }
     return role, party.name + served, figures

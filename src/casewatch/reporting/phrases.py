@@ -3,7 +3,7 @@
 import shlex
 from datetime import datetime, timedelta
 
-from casewatch.results import Comparison, Party, Result, Run, SuiteResult
+from casewatch.results import Party, Result, Run, SuiteResult
 from casewatch.values import as_text
 from casewatch.words import age, dollars, percent, plural, some
 
@@ -54,13 +54,14 @@ def rerun_command(run: Run, suite: SuiteResult, case: Result) -> str:
     return " ".join(["casewatch run", shlex.quote(f"{suite.name}/{case.id}"), *run.overrides])
 
 
-def score_line(run: Run, suite: SuiteResult) -> str:
+def score_line(run: Run, suite: SuiteResult, interval: bool = True) -> str:
     if not suite.total:
         return "drafts only, not gated" if suite.cases else "no cases in this shard"
     low, high = (f"{bound:.0%}" for bound in suite.interval)
     errors = f", {plural(suite.errors, 'error')}" if suite.errors else ""
     gate = f", threshold {percent(suite.threshold)}" if run.scope in ("full", "stopped") else ""
-    return f"{percent(suite.score)} ({suite.passed:,} of {suite.total:,}{errors}; 95% interval {low} to {high}){gate}"
+    spread = f"; 95% interval {low} to {high}" if interval else ""
+    return f"{percent(suite.score)} ({suite.passed:,} of {suite.total:,}{errors}{spread}){gate}"
 
 
 def check_metrics(suite: SuiteResult) -> dict[str, float]:
@@ -69,7 +70,9 @@ def check_metrics(suite: SuiteResult) -> dict[str, float]:
     return {name: value for name, value in suite.metrics.items() if name not in others and not name.startswith("tag.")}
 
 
-def comparison_lines(run: Run, comparison: Comparison) -> list[str]:
+def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
+    if not (comparison := suite.comparison):
+        return []
     changes = {
         "newly failing": comparison.newly_failing,
         "fixed": comparison.fixed,
@@ -77,10 +80,13 @@ def comparison_lines(run: Run, comparison: Comparison) -> list[str]:
         "edited": comparison.edited,
         "removed": comparison.removed,
     }
-    counts = ", ".join(f"{len(ids):,} {name}" for name, ids in changes.items() if ids) or "no verdict changed"
+    counts = ", ".join(f"{len(ids):,} {name}" for name, ids in changes.items() if ids)
+    if not counts and not 0 < suite.errors == suite.total:
+        counts = "no verdict changed"
     chance = f" (paired p = {comparison.p_value:.2g})" if comparison.newly_failing or comparison.fixed else ""
     score = "" if run.scope in ("filtered", "shard") else f" ({percent(comparison.score)})"  # it is of all the cases
-    lines = [f"Against {comparison.baseline}{score}: {counts}{chance}"]
+    unjudged = f"{plural(suite.errors, 'case')} with an error not compared" if suite.errors else ""
+    lines = [f"Against {comparison.baseline}{score}: {'; '.join(filter(None, (counts + chance, unjudged)))}"]
     lines += (f"{name.capitalize()}: {some(ids)}" for name, ids in changes.items() if ids and name != "new")
     for cause, words in CAUSES.items():
         if ids := getattr(comparison.drift, cause):
@@ -91,17 +97,25 @@ def comparison_lines(run: Run, comparison: Comparison) -> list[str]:
     return lines
 
 
+def cache_age(party: Party, run: Run) -> str | None:
+    """Of the oldest reply that was reused; None if all arrived in this run, and equal requests shared them."""
+    seconds = datetime.fromisoformat(run.started).timestamp() - party.oldest if party.oldest and run.started else 0
+    return age(seconds) if seconds > 0 else None
+
+
 def party_line(role: str, party: Party, run: Run) -> str:
     if party.recorded:
         return f"{role}: verdicts replayed, not live; recorded {party.recorded}"
     if party.name.startswith("replay "):
         return f"{role}: stored answers, {party.name}"
     parts = [f"{plural(party.calls, 'call')}, {party.cached:,} cached"]
-    if party.oldest:
-        parts[0] += f" (oldest {age(datetime.fromisoformat(run.started).timestamp() - party.oldest)})"
+    if oldest := cache_age(party, run):
+        parts[0] += f" (oldest {oldest})"
+    elif party.oldest:
+        parts[0] = f"{plural(party.calls, 'call')}, {party.cached:,} reused within this run"
     if party.input_tokens or party.output_tokens:
         parts.append(f"{party.input_tokens:,} + {party.output_tokens:,} tokens")
-    if party.calls and (party.cost is not None or party.input_tokens or party.name.startswith("openai ")):
+    if party.calls and (party.cost or party.input_tokens or (party.cost is None and party.name.startswith("openai "))):
         parts.append("cost unknown" if party.cost is None else f"about {dollars(party.cost)}")
     if party.cached and party.saved:
         parts.append(f"{dollars(party.saved)} saved")

@@ -27,18 +27,21 @@ _TAGS = 24
 _YES_OR_NO = re.compile(
     r"not_.*|exact|equals|one_of|contains(_any)?|\w+_with|regex|words|length|number|json(_schema)?|rubric"
 )
-_LOG_EVERY = 10  # seconds between progress lines where there is no terminal
+_LOG_AFTER, _LOG_EVERY = 2, 10  # seconds before and between progress lines where there is no terminal
+_ERROR_LINES = 6
+_FEW = 5  # under this many cases, an interval says nothing
 
 
 @contextmanager
 def progress_display() -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, and plain lines in a log. A run that ends at once shows neither."""
-    due, interactive = time.monotonic() + 0.2, sys.stderr.isatty()
+    interactive = sys.stderr.isatty()
+    due = time.monotonic() + (0.2 if interactive else _LOG_AFTER)
     bar: Any = None
 
     def show(done: int, total: int) -> None:
         nonlocal due, bar
-        if time.monotonic() < due:
+        if time.monotonic() < due or done == total:
             return
         due = time.monotonic() + (0.1 if interactive else _LOG_EVERY)
         if not interactive:
@@ -58,7 +61,7 @@ def show_run(run: Run, report: str | None, verbose: bool = False) -> None:
     width = max(shutil.get_terminal_size((120, 0)).columns, 60)
     for suite in run.suites:
         _show_cases(run, suite, None if verbose else width)
-        say(f"{suite.name}: {phrases.score_line(run, suite)}", bold=True)
+        say(f"{suite.name}: {phrases.score_line(run, suite, interval=suite.total >= _FEW)}", bold=True)
         for line in _suite_lines(run, suite, width, verbose):
             say(f"  {line}")
     for note in filter(None, (*run.notes, phrases.partial_line(run))):
@@ -119,8 +122,14 @@ def _show_case(case: Result, room: int | None) -> None:
     if case.change == "newly_failing" and case.before and case.before.output != case.output:
         say(f"  was       {_one_line(case.before.output or '', room)}")
     reasons = phrases.why(case)
-    if case.error or not (len(case.checks) == len(reasons) == 1 and reasons[0].startswith('exact: is "')):
-        say(f"  why       {_one_line(chr(10).join(reasons), room and room * (6 if case.error else 2))}")
+    if case.error and room:
+        lines = "\n".join(reasons).split("\n", _ERROR_LINES - 1)
+        say(
+            "  why       "
+            + ("\n" + " " * 12).join(_one_line(line, room * (2 if at else 6)) for at, line in enumerate(lines))
+        )
+    elif case.error or not (len(case.checks) == len(reasons) == 1 and reasons[0].startswith('exact: is "')):
+        say(f"  why       {_one_line(chr(10).join(reasons), room and room * 2)}")
 
 
 def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Iterator[str]:
@@ -138,8 +147,7 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
         if verbose or name in suite.minimums or not _YES_OR_NO.fullmatch(name)
     ]
     yield from _packed("metrics:", cells, width)
-    if suite.comparison:
-        yield from phrases.comparison_lines(run, suite.comparison)
+    yield from phrases.comparison_lines(run, suite)
     for role, party in (("system", suite.system), ("grader", suite.grader)):
         if party and (role == "system" or party.calls or party.cached or party.recorded):
             yield phrases.party_line(role, party, run)

@@ -15,7 +15,7 @@ def notify(url: str, run: Run, project: str) -> str | None:
     lines = [f"casewatch: {run.status} in {project}", *(reason.message[:300] for reason in run.reasons[:10])]
     for suite in run.suites:
         lines.append(f"{suite.name}: {phrases.score_line(run, suite)}")
-        lines += phrases.comparison_lines(run, suite.comparison) if suite.comparison else ()
+        lines += phrases.comparison_lines(run, suite)
     # Escaped brackets make no link or mention in Slack; the invisible space stops "@channel" in its imitators.
     text = html.escape(inert("\n".join(lines))[:3500], quote=False).replace("@", "@\u200b")
     try:

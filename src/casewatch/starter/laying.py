@@ -16,7 +16,6 @@ from casewatch.starter.repository import repository_of
 
 
 class Laid(Struct, frozen=True, kw_only=True):
-    schema: int = 1
     written: list[str]
     kept: list[str]
     about: str | None
@@ -46,6 +45,9 @@ def lay(root: Path, preset: str | None, own: Own | None, name: str) -> Laid:
 
     if suite_file in kept and own:
         notes.append(f"{suite_file} was there already, and may name another system. For a second suite, give --name.")
+    if prepare and PREPARE in kept and (root / PREPARE).is_file():
+        there = [line.strip() for line in (root / PREPARE).read_text("utf-8", "replace").splitlines()]
+        prepare = [line for line in prepare if line not in there]
     if prepare:
         do = "Check what it installs" if PREPARE in written else f"It was kept, so add: {'; '.join(prepare)}"
         notes.append(f"CI installs your system's dependencies with {PREPARE}. {do}.")
@@ -63,6 +65,9 @@ def lay(root: Path, preset: str | None, own: Own | None, name: str) -> Laid:
         notes.append(f"Add this to .gitlab-ci.yml:\n  include:\n    - local: {path}")
     elif any(".github/" in name for name in written):
         notes.append(f'On GitHub, make "{repository.job}" a required check, and add the secrets that your suites use.')
+        notes.append(
+            'Create the label "evals-approved", and require a review of .github/ and ci/ (casewatch\'s docs/ci.md).'
+        )
     return Laid(written=written, kept=kept, about=about, notes=notes, next=following)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import symtable
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import yaml
 
 from casewatch.calls.fingerprint import code_files
 from casewatch.calls.watching import EVERYTHING
-from casewatch.errors import UsageError
+from casewatch.errors import UsageError, suggest
 from casewatch.formats.documents import parse_document
 from casewatch.loading.suite_file import read_settings
 from casewatch.redaction import redact, remember_environment, remember_url
@@ -20,6 +21,8 @@ from casewatch.variables import VARIABLE
 
 # Commands that run the project's code without naming a file of it.
 _LAUNCHERS = {"npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "poetry", "dotnet", "mvn", "gradle"}
+# Ways for a module to gain a name that its text does not bind.
+_DYNAMIC = re.compile(rb"import[\s\\]*\*|__getattr__|__dict__|\bmodules\b|\b(globals|locals|vars|exec|setattr)\b")
 _REST = """
 # Cases with a `rubric` need a model to grade them:
 # grader:
@@ -68,6 +71,8 @@ def draft(own: Own, root: Path, file: str) -> Draft:
     else:
         lines = [f"python: {quoted(own.python or '')}", *_interpreter(root, bool(installs))]
     system = _checked(lines, file)
+    if system.python:
+        _refuse_missing_function(system.python, root)
     if system.python or system.command:
         lines += _watch(system, root)
     text = "".join(f"  {line}\n" for line in lines)
@@ -99,6 +104,22 @@ def _checked(lines: list[str], file: str) -> System:
     if document.problems or not settings:
         raise UsageError(*(problem.message for problem in document.problems))
     return settings.system
+
+
+def _refuse_missing_function(target: str, root: Path) -> None:
+    """Only where the file's text leaves no doubt. None of it is run."""
+    place, _, names = target.rpartition(":")
+    name, module = names.partition(".")[0], place.replace(".", "/")
+    files = [place] if place.endswith(".py") else [module, f"{module}.py", f"src/{module}", f"src/{module}.py"]
+    file = next((file for file in files if (root / file).exists()), "")
+    try:
+        source = (root / file).read_bytes()
+        table = symtable.symtable(source.decode("utf-8-sig"), file, "exec")
+    except (OSError, SyntaxError, ValueError):  # it is a package, is elsewhere, or is for another Python
+        return
+    if name not in table.get_identifiers() and not _DYNAMIC.search(source):
+        defined = [symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned()]
+        raise UsageError(f'{file} defines no "{name}"{suggest(name, defined)}')
 
 
 def _environment(root: Path) -> str | None:

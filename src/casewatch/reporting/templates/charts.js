@@ -26,7 +26,8 @@ function gauge({ score, interval: [low, high], threshold, before }) {
 }
 
 function trend(points) {
-  const values = points.flatMap(([point]) => [point.score, point.threshold]);
+  const scored = ([point]) => point.status !== "ERROR"; // an outage is a gap in the line, and not a fall
+  const values = points.flatMap((one) => [one[0].threshold, ...(scored(one) ? [one[0].score] : [])]);
   const low = Math.max(0, Math.floor(Math.min(...values) * 10 - 0.2) / 10);
   const high = Math.min(1, Math.ceil(Math.max(...values) * 10 + 0.2) / 10);
   const x = (at) => along(0.11 + (0.87 * Math.min(Math.max(at, 0), points.length - 1)) / (points.length - 1));
@@ -35,6 +36,7 @@ function trend(points) {
   const dot = ([point, words, current], at) => {
     const when = current ? "This run" : moment(point.started);
     const title = svg("title", {}, `${when}: ${words}, ${point.status}${point.fresh ? ", fresh" : ""}`);
+    if (!scored([point])) return svg("text", { class: "gap", x: x(at), y: 50, "text-anchor": "middle" }, "!", title);
     const shape =
       point.status === "PASS"
         ? svg("circle", { class: "dot", r: 3.5 }, title)
@@ -50,12 +52,16 @@ function trend(points) {
       svg("text", { y: y(share) + 4 }, `${Math.round(share * 100)}%`),
     ]),
     points.map(([{ threshold }], at) => line("threshold", x(at - 0.5), threshold, x(at + 0.5), threshold)),
-    points.slice(1).map(([point], at) => line("path", x(at), points[at][0].score, x(at + 1), point.score)),
+    points.slice(1).map((to, at) => {
+      const from = points[at];
+      return scored(from) && scored(to) && line("path", x(at), from[0].score, x(at + 1), to[0].score);
+    }),
     points.map(dot),
     labelAt(0.1, 105, first[0].started.slice(0, 10)),
     labelAt(1, 105, last[2] ? "this run" : last[0].started.slice(0, 10)),
   );
-  const key = h("span", "╌ threshold   ● passed   ✕ did not", points.some(([point]) => point.fresh) && "   ◯ fresh");
+  const extras = [points.some(([point]) => point.fresh) && "   ◯ fresh", !points.every(scored) && "   ! error"];
+  const key = h("span", "╌ threshold   ● passed   ✕ did not", extras);
   return h("figure.trend", h("figcaption", h("b", `Last ${points.length} runs`), key), chart);
 }
 

@@ -24,13 +24,18 @@ if TYPE_CHECKING:
 ROOT = os.getcwd()
 
 
+def is_own(path: str) -> bool:
+    """Whether a file is the project's, and not of a library installed inside it."""
+    return path.startswith(ROOT) and "-packages" not in path and not path.startswith(sys.base_prefix)
+
+
 def never_trust_bytecode() -> None:
     """Python misses an edit that keeps a file's size within one second, and we would cache the old code's answer."""
     loader = importlib.machinery.SourceFileLoader
     usual = loader.get_code
 
     def get_code(self: importlib.machinery.SourceFileLoader, name: str) -> CodeType | None:
-        if self.path.startswith(ROOT) and "-packages" not in self.path and not self.path.startswith(sys.base_prefix):
+        if is_own(self.path):
             return self.source_to_code(self.get_data(self.path), self.path)
         return usual(self, name)
 
@@ -61,7 +66,15 @@ def load(target: str) -> Callable[[Any], Any]:
     place, _, names = target.rpartition(":")
     found: Any = import_file(place) if place.endswith(".py") else importlib.import_module(place)
     for name in names.split("."):
-        found = getattr(found, name)
+        try:
+            found = getattr(found, name)
+        except AttributeError as error:
+            import difflib
+
+            near = difflib.get_close_matches(name, dir(found), n=1)
+            if not near:
+                raise
+            raise AttributeError(f'{error}; did you mean "{near[0]}"?') from None
     if not callable(found):
         raise TypeError(f"{names} is not a function")
     return found  # type: ignore[no-any-return]
@@ -86,14 +99,24 @@ def plain(value: Any) -> Any:
     raise TypeError(f"the function returned a {type(value).__name__}, which is neither text nor JSON")
 
 
+def root_cause(error: BaseException) -> BaseException:
+    for _ in range(50):  # causes can form a ring
+        cause = error.__cause__ if error.__suppress_context__ else error.__context__
+        if cause is None:
+            break
+        error = cause
+    return error
+
+
 def describe(error: BaseException) -> str:
+    """The exception, its root cause, and the innermost frames: the project's own, if it has any."""
     import traceback
 
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.filename[0] != "<"]
-    places = "".join(
-        f"\n  at {f.filename.removeprefix(ROOT + os.sep)}:{f.lineno} in {f.name}" for f in frames[::-1][:6]
-    )
-    return f"{type(error).__name__}: {error}{places}"
+    frames = [f for f in frames if is_own(f.filename)] or frames
+    said, cause = (f"{type(one).__name__}: {one}" for one in (error, root_cause(error)))
+    places = [f"at {f.filename.removeprefix(ROOT + os.sep)}:{f.lineno} in {f.name}" for f in frames[::-1][:3]]
+    return "\n  ".join([said, *[f"caused by {cause}"] * (cause != said), *places])
 
 
 def leave_with_parent(parent: int) -> None:
