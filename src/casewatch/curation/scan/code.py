@@ -10,8 +10,8 @@ from casewatch.curation.scan import Kind, Observation
 from casewatch.curation.scan.reading import short
 
 _CALL = (
-    r"(?:chat\.completions|responses|messages|embeddings)\.(?:create|parse|stream)|ChatCompletion\.a?create"
-    r"|litellm\.a?completion|ollama\.(?:chat|generate)|generate_content(?:_async|_stream)?|generateContent"
+    r"(?:chat\.completions|responses|messages|embeddings)(?:\.with_\w+_response)?\.(?:create|parse|stream)"
+    r"|ChatCompletion\.a?create|litellm\.a?completion|ollama\.(?:chat|generate)|generate_content(?:_async|_stream)?|generateContent"
     r"|(?:generate|stream)(?:Text|Object)|invoke_model|Chat(?:OpenAI|Anthropic|Ollama|GoogleGenerativeAI|Bedrock)"
 )
 _IS_CALL = re.compile(rf"(?:^|\.)(?:{_CALL})$")
@@ -20,6 +20,7 @@ _MODEL = (
     r"(?:gpt-[0-9]|o[134](?:-mini|-pro)|claude-(?:[0-9]|opus|sonnet|haiku)|gemini-[0-9]|llama-?[0-9]|mistral-)[\w.:-]*"
 )
 _IS_MODEL = re.compile(_MODEL)
+_COUNTS_TOKENS = re.compile(r"(?i)token|encod")  # a model that is named for its tokenizer is never asked
 _IS_PROMPT = re.compile(r"\s*You(?: are|'re) (?:an? |the |[A-Z{])")
 _PROMPT_NAME = re.compile(r"(PROMPT|_ROLE|INSTRUCTIONS|(?i:system_(prompt|message))|^system)$")
 _IN_ANY_LANGUAGE: dict[Kind, re.Pattern[str]] = {
@@ -67,7 +68,7 @@ def python_code(file: str, text: str) -> tuple[list[Observation], list[Function]
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             route = next(filter(None, map(_route, statement.decorator_list)), None)
             if route:
-                seen.append(Observation("route", file, statement.decorator_list[0].lineno, f"POST {short(route)}"))
+                seen.append(Observation("route", file, statement.decorator_list[0].lineno, f"POST {route}"))
             calls = frozenset(_dotted(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call))
             parameter = None if owner else _only_parameter(statement, nodes)
             functions.append(Function(file, statement.lineno, owner + statement.name, parameter, calls, asks, route))
@@ -102,6 +103,8 @@ def _facts(nodes: list[ast.AST]) -> Iterator[tuple[Kind, int, str]]:
     told = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}  # docstrings, to begin with
     for node in nodes:
         if isinstance(node, ast.Call):
+            if _COUNTS_TOKENS.search(_dotted(node.func)):
+                told.update(id(keyword.value) for keyword in node.keywords)
             if _IS_CALL.search(name := _dotted(node.func)) and _is_for_a_model(name, node):
                 yield "model_call", node.lineno, f"{name}()"
             elif name.endswith(("post", "Request")) and node.args and (url := _ENDPOINT.fullmatch(_text(node.args[0]))):
@@ -116,7 +119,8 @@ def _facts(nodes: list[ast.AST]) -> Iterator[tuple[Kind, int, str]]:
             if target in FEATURES:
                 yield "feature", node.lineno, FEATURES[target]
             elif target.lower().endswith("model") and _IS_MODEL.fullmatch(text):
-                yield "model", node.lineno, text
+                if id(node.value) not in told and not _COUNTS_TOKENS.search(target):
+                    yield "model", node.lineno, text
             elif len(text.split()) >= 12 and _PROMPT_NAME.search(target):
                 told.add(id(node.value))
                 yield "prompt", node.lineno, f"{target}: {text}"
@@ -143,7 +147,7 @@ def _route(decorator: ast.expr) -> str | None:
         return None
     verb = _dotted(decorator.func).rpartition(".")[2]
     posts = verb == "post" or (verb == "route" and any(_text(node) == "POST" for node in ast.walk(decorator)))
-    return _text(decorator.args[0]) if posts else None
+    return short(_text(decorator.args[0])) if posts else None
 
 
 def _only_parameter(function: ast.FunctionDef | ast.AsyncFunctionDef, nodes: list[ast.AST]) -> str | None:

@@ -92,7 +92,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
         for one in found.observed
         if one.kind == "route" and one.file in callers
     ]
-    if route := next(((place, path) for place, path in served if not re.search(r"[{<:]", path)), None):
+    if route := next(((place, path) for place, path in served if not re.search(r"[{<:\[]|\.\.\.", path)), None):
         what = f"POST {route[1]} seems to reach a model. The port, any prefix and the `body` are for you to set."
         yield Guess("system", what, "medium", [route[0]], _init("http", f"http://localhost:8000{route[1]}"))
     models = [one for one in found.observed if one.kind == "model" and one.what.startswith(("gpt", "o"))]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from casewatch.errors import UsageError
 from casewatch.redaction import MASK, redact
 
 MOST_NAMES, MOST_FILES, FILE_BYTES, SECONDS = 50_000, 1000, 512 * 1024, 5.0
@@ -20,7 +21,8 @@ _SKIPPED = re.compile(
 _SECRET_NAME = re.compile(r"(?i)secret|credential|passw|(^|[/_.-])(env|keys?|token|id_rsa|pem)([/_.-]|$)")
 _SECRET_TEXT = re.compile(
     r"(?i)\b(sk|pk|ghp|xox\w|hf)[-_][\w-]{8,}|(?<![\w-])(?=[\w-]*\d)[\w-]{32,}"
-    r"|(key|token|secret|password)\W{0,2}(:|=|is )\W{0,2}\S+|(?<=://)\S+@"
+    r"|(key|token|secret|pass(word|wd|phrase)|pwd)\W{0,2}(:|=|is )\W{0,2}\S+|(?<=://)\S+@"
+    r"|\b(bearer|basic) (?=\S*[\d=])\S{8,}|(?-i:\bA[KS]IA[0-9A-Z]{16})"
 )
 _ASIDE = re.compile(
     r"(?i)(^|/)(tests?|__tests__|spec|e2e|docs?|examples?|samples?|scripts|bench\w*|evals?|fixtures?)/|(^|/)test_|[._](test|spec|min)\."
@@ -56,7 +58,10 @@ class Repository:
         command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
         try:
             listed = subprocess.run(command, cwd=self.root, capture_output=True, timeout=SECONDS / 2, check=True)
-        except (OSError, subprocess.SubprocessError):
+        except (OSError, subprocess.SubprocessError) as error:
+            if (self.root / ".git").exists():  # a walk would open what git ignores
+                cause = os.fsdecode(getattr(error, "stderr", None) or b"").strip() or error
+                raise UsageError(f"git cannot say which files are ignored, so none was read: {cause}") from None
             return []
         return os.fsdecode(listed.stdout).split("\0")[:-1]
 

@@ -41,8 +41,9 @@ def survey(repository: Repository) -> Survey:
             found.functions.extend(functions)
         elif name.endswith(CODE):
             found.observed.extend(other_code(name, repository.text(name)))
-        elif PROMPT_FILE.search(name) and (text := repository.text(name).strip()):
-            found.observed.append(Observation("prompt", name, 1, short(text)))
+        elif PROMPT_FILE.search(name) and (first := re.search(r"\S", text := repository.text(name))):
+            line = text.count("\n", 0, first.start()) + 1
+            found.observed.append(Observation("prompt", name, line, short(text[first.start() :])))
     found.observed.extend(_fixtures(repository.names))
     found.observed.sort(key=lambda one: one.kind == "prompt" and "prompt" not in one.file.lower())
     if readme := next((one for one in found.observed if one.kind == "readme"), None):
