@@ -154,3 +154,12 @@ def test_a_template_can_neither_call_nor_grow_without_bound(text):
 )
 def test_regexes_keep_their_meaning(theirs, ours):
     assert from_javascript(theirs) == ours
+
+
+def test_a_credential_with_a_camel_case_name_is_not_copied(project):
+    settings = {"method": "POST", "body": {"text": "{{prompt}}", "accessToken": "swordfish-swordfish"}}
+    providers = [{"id": "http://127.0.0.1:9/", "config": settings}]
+
+    files = imported(project, [{"vars": {"q": "a"}, "assert": [SOUND]}], providers=providers).change.added
+
+    assert b"accessToken: ${ACCESS_TOKEN}" in files["evals/s/_suite.yaml"]

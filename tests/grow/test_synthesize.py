@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from model_server import verdicts
 
-from casewatch.curation.quality_profile import read_profile
+from casewatch.curation.quality_profile import Profile, Target, proposals, read_profile
 from casewatch.errors import UsageError
+from casewatch.model import Case, Gate
 
 PROFILE = Path(__file__).with_name("quality_profile.json")
 
@@ -57,3 +59,11 @@ def test_a_faulty_profile_is_refused_with_its_line(tmp_path, change, said):
 
     with pytest.raises(UsageError, match=rf"p\.json:\d+: .*{said}"):
         read_profile(tmp_path / "p.json")
+
+
+def test_of_two_targets_on_one_tag_the_higher_is_proposed():
+    targets = [Target("refunds", "gte", value) for value in (0.9, 0.5)]
+    cases = (Case(id="a", file="", input="a", tags=("refunds",)),)
+    suite = SimpleNamespace(cases=cases, gate=Gate())
+
+    assert proposals(Profile(1, "p", "d", objective_targets=targets), suite).gate == {"tags": {"refunds": 0.9}}

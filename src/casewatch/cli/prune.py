@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from casewatch.cli.output import apply_option, json_option, print_json
 from casewatch.curation import prune
+from casewatch.curation.changes import Edits, Files
 from casewatch.errors import UsageError
 from casewatch.formats.files import write_whole
 from casewatch.history import trends
@@ -39,7 +40,7 @@ def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: b
     targets = read_targets(project, names)
     if targets.narrowed:
         raise UsageError("twins are looked for in a whole suite; name suites, not cases")
-    files = prune.Files(project.root)
+    files = Files(project.root)
     suites = load_suites(project, tree=files)  # all of them, since any may refer to a file of these
     shared = prune.shared_files(suites, files)
     notes: list[str] = []
@@ -78,7 +79,7 @@ def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: b
         say(f"Removed {count}." if apply else f"Nothing was changed; to remove {count}, add --apply.")
 
 
-def _show(pruning: prune.Pruning, days: int, edits: prune.Edits) -> None:
+def _show(pruning: prune.Pruning, days: int, edits: Edits) -> None:
     steady = f"{pruning.steady:,} of {plural(pruning.total, 'case')} passed every run for {plural(days, 'day')}"
     say(f"{pruning.suite}: {steady}; {len(pruning.proposed) or 'none'} can go.", bold=True)
     lines = [

@@ -205,6 +205,8 @@ def read_verdicts(
     path: Path, human: str, grader: str, where: Mapping[str, Collection[str]], words: Mapping[str, bool]
 ) -> tuple[list[Pair], list[bool]]:
     """The rows that people labelled; and for every row, labelled or not, whether the grader passed it."""
+    if column_key(human) == column_key(grader):
+        raise UsageError(f'"{human}" is named as both the labels and the verdicts, so it would agree with itself')
     pairs, passes, problems = [], [], []
     for line, row in _rows(path, (human, grader, *where), optional=("id",)):
         if any(row[column].casefold() not in values for column, values in where.items()):

@@ -1,19 +1,15 @@
-"""The one way in which cases are written: the suite is loaded as it would be, and only then does a file change."""
+"""The one way in which a case is written: its name, its suite and its files."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from casewatch import limits
 from casewatch.curation.case_text import case_files
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.formats.files import too_large, write_whole
+from casewatch.curation.changes import Change
+from casewatch.errors import UsageError, suggest
 from casewatch.loading.selection import suites_on_disk
 from casewatch.loading.suites import load_suites
-from casewatch.loading.tree import Disk
 from casewatch.model import Suite
 from casewatch.project import Project
 from casewatch.redaction import excerpt
@@ -79,73 +75,6 @@ def pick_suite(project: Project, name: str | None) -> str:
 
 def load_suite(project: Project, name: str) -> Suite:
     return load_suites(project, [name])[0]
-
-
-class _Changed(Disk):
-    """The project's files as they would be."""
-
-    def __init__(self, root: Path, added: Mapping[str, bytes], removed: Collection[str]) -> None:
-        super().__init__(root)
-        self._added, self._removed = added, set(removed)
-
-    def names(self, folder: str) -> list[str]:
-        return sorted({*super().names(folder), *self._added} - self._removed)
-
-    def has(self, name: str) -> bool:
-        return name in self._added or (name not in self._removed and super().has(name))
-
-    def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes:
-        if len(self._added.get(name, b"")) > limit:
-            raise too_large(name, limit)
-        return self._added[name] if name in self._added else super().read(name, limit)
-
-
-class Change(NamedTuple):
-    """Files to write into one suite."""
-
-    suite: str
-    added: dict[str, bytes]
-    replaced: Collection[str] = ()  # the only ones of `added` that may be there already
-    removed: Collection[str] = ()
-
-    def tried(self, project: Project) -> Suite:
-        """The suite as it would be. Raises UsageError where it would not load, or a file is in the way."""
-        if taken := [name for name in self._new(project) if os.path.lexists(project.root / name)]:
-            raise UsageError(*(Problem("is there already, and is never overwritten", name) for name in taken))
-        try:
-            suite = load_suites(project, [self.suite], tree=_Changed(project.root, self.added, self.removed))[0]
-        except UsageError as error:
-            raise UsageError(*error.problems, "no file was changed, since the suite would not load") from None
-        first: dict[str, str] = {}
-        for case in suite.cases:  # on macOS and Windows these would be one file
-            other = first.setdefault(case.id.casefold(), case.file)
-            if other != case.file and not self.added.keys().isdisjoint((other, case.file)):
-                raise UsageError(Problem(f"differs from {other} only in letter case; choose another name", case.file))
-        return suite
-
-    def write(self, project: Project) -> None:
-        """Where one new file cannot be written, none stays."""
-        made = []
-        try:
-            for name in self._new(project):
-                (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-                with (project.root / name).open("xb") as file:
-                    made.append(project.root / name)
-                    file.write(self.added[name])
-        except BaseException:
-            for path in made:
-                path.unlink()
-            raise
-        for name in self.replaced:
-            write_whole(project.root / name, self.added[name])
-        for name in self.removed:
-            (project.root / name).unlink()
-
-    def _new(self, project: Project) -> list[str]:
-        # A file in _values/ is named by its content, so one that is there will do.
-        shared = (name for name in self.added if "/_values/" in name and (project.root / name).is_file())
-        there = {*shared, *self.replaced}
-        return [name for name in self.added if name not in there]
 
 
 def adding(suite: str, cases: Sequence[NewCase]) -> Change:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import yaml
 
+from casewatch.curation.changes import Change
 from casewatch.curation.examples import judge_examples
-from casewatch.curation.new_cases import UNFINISHED, Change
+from casewatch.curation.new_cases import UNFINISHED
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import decode
 from casewatch.loading.tree import Disk

@@ -7,11 +7,11 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import Struct
 
 from casewatch import limits
+from casewatch.curation.changes import Edits, Files
 from casewatch.curation.twins import Kept, kinds
 from casewatch.errors import Problem, UsageError
 from casewatch.formats.files import decode
@@ -19,15 +19,12 @@ from casewatch.formats.rows import DELIMITERS
 from casewatch.history.trends import Streak
 from casewatch.loading.case_files import EXTENSIONS
 from casewatch.loading.suites import load_suites
-from casewatch.loading.tree import Disk
 from casewatch.model import Case, Suite
 from casewatch.project import Project
 from casewatch.rules import holds
 from casewatch.words import percent, plural
 
 LEAST_DATES = 6  # two runs half a year apart say little of the time between them
-
-Edits = Mapping[str, bytes | None]  # a file's new content; None removes it
 
 
 class Redundant(Struct, frozen=True, kw_only=True):
@@ -46,29 +43,6 @@ class Pruning(Struct, frozen=True, kw_only=True):
     steady: int  # the cases that have passed for long enough
     proposed: list[Redundant]
     notes: list[str]
-
-
-class Files(Disk):
-    """The project as it would be after some edits. It notes the files that cases and suites refer to."""
-
-    def __init__(self, root: Path, edits: Edits | None = None) -> None:
-        super().__init__(root)
-        self._edits = edits or {}
-        self.referred: set[str] = set()
-
-    def _is_gone(self, name: str) -> bool:
-        return name in self._edits and self._edits[name] is None
-
-    def names(self, folder: str) -> list[str]:
-        return [name for name in super().names(folder) if not self._is_gone(name)]
-
-    def has(self, name: str) -> bool:
-        if found := super().has(name) and not self._is_gone(name):
-            self.referred.add(name)
-        return found
-
-    def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes:
-        return self._edits.get(name) or super().read(name, limit)
 
 
 def shared_files(suites: Sequence[Suite], files: Files) -> set[str]:

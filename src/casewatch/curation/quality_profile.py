@@ -7,8 +7,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from casewatch.curation.changes import Change
 from casewatch.curation.logs import AGREES
-from casewatch.curation.new_cases import Change, NewCase, adding
+from casewatch.curation.new_cases import NewCase, adding
 from casewatch.errors import UsageError, suggest
 from casewatch.formats.documents import Document, parse_document
 from casewatch.formats.files import read_text
@@ -175,7 +176,8 @@ def proposals(profile: Profile, suite: Suite) -> Proposals:
             found.gate["threshold"] = max(value, found.gate.get("threshold", 0), suite.gate.threshold or 0)
         else:
             group, name = ("tags", metric.removeprefix("tag.")) if metric.startswith("tag.") else ("metrics", metric)
-            found.gate.setdefault(group, {})[name] = max(value, getattr(suite.gate, group).get(name, 0))
+            minimums = found.gate.setdefault(group, {})
+            minimums[name] = max(value, minimums.get(name, 0), getattr(suite.gate, group).get(name, 0))
     return found
 
 

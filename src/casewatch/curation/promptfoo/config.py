@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from casewatch.calls.callers import embedding_model
 from casewatch.curation.case_text import yaml_text
-from casewatch.curation.new_cases import Change, adding
+from casewatch.curation.changes import Change
+from casewatch.curation.new_cases import adding
 from casewatch.curation.promptfoo import Gap
 from casewatch.curation.promptfoo.cases import EMBEDDINGS, MOST_CASES, Carried, Setting, carried, mapping, merged
 from casewatch.curation.promptfoo.providers import label, parts, system_for

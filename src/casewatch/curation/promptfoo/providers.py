@@ -118,6 +118,7 @@ def _without_keys(value: Json, name: str = "") -> Json:
         return {key: _without_keys(item, key) for key, item in value.items()}
     if isinstance(value, list):
         return [_without_keys(item, name) for item in value]
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)  # accessToken
     if not isinstance(value, str) or not is_credential(name) or "${" in value:
         return value
     remember(value)
