@@ -23,7 +23,9 @@ _CREDENTIAL = re.compile(
 # What test databases and local servers are given. They guard nothing, and answers use some of these words.
 _STAND_INS = frozenset(("password", "postgres", "changeme", "not-needed", "placeholder", "disabled", "required"))
 _SEALED = re.compile(rb"\x00([0-9a-f]{16})\x00")
-_spellings: list[str] = []  # longest first, so that no secret is cut by one that it contains
+# Each way in which a secret may be written, with that as it stands in JSON. The longest come first, so that no secret
+# is cut by one that it contains.
+_spellings: dict[str, bytes] = {}
 
 
 def is_credential(name: str) -> bool:
@@ -31,11 +33,12 @@ def is_credential(name: str) -> bool:
 
 
 def remember(secret: str) -> None:
+    global _spellings
     secret = secret.strip()
     if len(secret) >= SHORTEST and secret not in _spellings and secret.lower() not in _STAND_INS:
         escaped = encode(secret)[1:-1].decode()
         forms = {secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe=""), unquote(secret)}
-        _spellings[:] = sorted({*_spellings, *forms}, key=len, reverse=True)
+        _spellings = {form: encode(form)[1:-1] for form in sorted({*_spellings, *forms}, key=len, reverse=True)}
 
 
 def remember_url(url: str) -> None:
@@ -71,7 +74,7 @@ def redacted(value: T, keep: tuple[str, ...] = ()) -> T:
     if not _spellings:
         return value
     data = encode(value)
-    if not any(encode(secret)[1:-1] in data for secret in _spellings):
+    if not any(map(data.__contains__, _spellings.values())):
         return value
     return _without_secrets(value, keep)  # type: ignore[no-any-return]
 
@@ -98,8 +101,8 @@ def excerpt(value: Json, width: int = 120) -> str:
 
 def seal(document: bytes) -> bytes:
     """JSON with a marker for each secret. Only a process that knows the secrets can put them back."""
-    for secret in _spellings:
-        if (spelt := encode(secret)[1:-1]) in document:
+    for secret, spelt in _spellings.items():
+        if spelt in document:
             document = document.replace(spelt, b"\0%s\0" % digest(secret).encode())
     return document
 
@@ -107,7 +110,7 @@ def seal(document: bytes) -> bytes:
 def unseal(document: bytes) -> bytes | None:
     if b"\0" not in document:
         return document
-    known = {digest(secret).encode(): encode(secret)[1:-1] for secret in _spellings}
+    known = {digest(secret).encode(): spelt for secret, spelt in _spellings.items()}
     try:
         return _SEALED.sub(lambda marker: known[marker[1]], document)
     except KeyError:

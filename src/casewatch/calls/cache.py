@@ -1,5 +1,6 @@
 """The store of replies: diskcache, holding bytes only. A fault in it costs calls, never the run."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,21 +52,42 @@ class Cache:
         self.folder = folder
         self.notes: dict[str, None] = {}  # each said once, in order
         self._store: Any = None
+        self._changes: dict[str, bytes | None] = {}  # not yet written; None removes the entry
         self._usable = True
         self._grew = self._rebuilt = False
 
     def get(self, key: str) -> bytes | None:
-        data = self._use(lambda store: store.get(f"{VERSION}:{key}"))
+        data = self._changes[key] if key in self._changes else self._use(lambda store: store.get(f"{VERSION}:{key}"))
         if data == b"":
             self.ignore_entry()
         return unseal(data) if data else None
 
     def put(self, key: str, data: bytes) -> None:
         self._grew = True
-        self._use(lambda store: store.set(f"{VERSION}:{key}", seal(data)))
+        self._change(key, seal(data))
 
     def drop(self, key: str) -> None:
-        self._use(lambda store: store.delete(f"{VERSION}:{key}"))
+        self._change(key, None)
+
+    def _change(self, key: str, data: bytes | None) -> None:
+        """Replies that arrive in one turn of the event loop share a transaction, which is most of a write's cost."""
+        if not self._changes:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._changes[key] = data
+
+    def _flush(self) -> None:
+        changes, self._changes = self._changes, {}
+
+        def write(store: Any) -> None:
+            with store.transact():
+                for key, data in changes.items():
+                    if data is None:
+                        store.delete(f"{VERSION}:{key}")
+                    else:
+                        store.set(f"{VERSION}:{key}", data)
+
+        if changes:
+            self._use(write)
 
     def ignore_entry(self) -> None:
         self.notes["The cache held entries that casewatch did not write or cannot read; they counted as misses."] = None
@@ -78,6 +100,7 @@ class Cache:
         self._use(lambda store: store.clear())
 
     def close(self) -> None:
+        self._flush()
         if self._grew:
             self._use(lambda store: store.cull())
         if self._store is not None:

@@ -121,7 +121,8 @@ class Caller:
         return reply
 
     def _key(self, request: Request) -> str:
-        return hashlib.sha256(encode((self._code, request.trial, self.connection.question(request)))).hexdigest()
+        asked = encode((self._code, request.trial, self.connection.question(request)))
+        return hashlib.blake2b(asked, digest_size=20).hexdigest()
 
     def is_free(self, request: Request) -> bool:
         """Whether it has a stored reply."""

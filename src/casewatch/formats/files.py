@@ -1,13 +1,13 @@
 """Reading a file as text, and writing one so that nobody sees half of it."""
 
-import io
 import os
-import stat
 from collections.abc import Iterable
 from pathlib import Path
 
 from casewatch import limits
 from casewatch.errors import Problem, UsageError
+
+_CHUNK = 2**16
 
 
 def too_large(name: str, limit: int) -> UsageError:
@@ -17,14 +17,18 @@ def too_large(name: str, limit: int) -> UsageError:
 def read_bytes(path: str | Path, name: str | None = None, limit: int = limits.DOCUMENT_BYTES) -> bytes:
     """`name` is how messages call the file."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            facts = os.fstat(file.fileno())
-            if facts.st_size <= limit:
-                # A pipe or a device has no size, and may have no end.
-                data = file.readall() if stat.S_ISREG(facts.st_mode) else io.BufferedReader(file).read(limit + 1)
-                if len(data) <= limit:
-                    return data
-            raise too_large(name or str(path), limit)
+        # Half the system calls of `open(...).read()`, which tells in a suite of many small files.
+        file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            parts, size = [], 0
+            while part := os.read(file, _CHUNK):
+                parts.append(part)
+                size += len(part)
+                if size > limit or (size == _CHUNK and os.fstat(file).st_size > limit):
+                    raise too_large(name or str(path), limit)
+            return b"".join(parts)
+        finally:
+            os.close(file)
     except OSError as error:
         raise UsageError(Problem(f"cannot be read: {error.strerror}", name or str(path))) from None
 
@@ -35,7 +39,7 @@ def not_utf8(name: str, line: int | None = None) -> UsageError:
 
 def decode(data: bytes, name: str) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise not_utf8(name, data.count(b"\n", 0, error.start) + 1) from None
 
@@ -49,7 +53,7 @@ def write_whole(path: Path, content: str | bytes | Iterable[str | bytes]) -> Non
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("wb") as file:
+        with draft.open("wb", buffering=4 * _CHUNK) as file:
             for part in [content] if isinstance(content, str | bytes) else content:
                 file.write(part.encode() if isinstance(part, str) else part)
         draft.replace(path)

@@ -21,6 +21,7 @@ def serve(reports: Path, with_failing: bool, suites: list[str]) -> None:
     try:
         # It is not held open during the run, which would lock out readers and other runs.
         with open_history(reports, notes, patience=1) as history:
+            history.rows("SET threads = 1")  # more would only take memory, and the run's processor
             past = {suite: history.past(suite, with_failing) for suite in suites}
     except UsageError as error:
         notes.append(f"Earlier runs are not shown: {error}.")
