@@ -1,6 +1,7 @@
 """The store of replies: diskcache, holding bytes only. A fault in it costs calls, never the run."""
 
 import asyncio
+import math
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 VERSION = 1
 SIZE_LIMIT = 2**30
+_CHEAP_WAITS = 0.05  # seconds
 _SETTINGS = DEFAULT_SETTINGS | {"size_limit": SIZE_LIMIT, "cull_limit": 0, "sqlite_mmap_size": 0}
 
 
@@ -53,6 +55,7 @@ class Cache:
         self.notes: dict[str, None] = {}  # each said once, in order
         self._store: Any = None
         self._changes: dict[str, bytes | None] = {}  # not yet written; None removes the entry
+        self._due = math.inf
         self._usable = True
         self._grew = self._rebuilt = False
 
@@ -62,21 +65,26 @@ class Cache:
             self.ignore_entry()
         return unseal(data) if data else None
 
-    def put(self, key: str, data: bytes) -> None:
+    def put(self, key: str, data: bytes, cheap: bool = False) -> None:
+        """A `cheap` entry costs less to get again than to write by itself, so it may wait for company."""
         self._grew = True
-        self._change(key, seal(data))
+        self._change(key, seal(data), _CHEAP_WAITS if cheap else 0)
 
     def drop(self, key: str) -> None:
-        self._change(key, None)
+        self._change(key, None, 0)
 
-    def _change(self, key: str, data: bytes | None) -> None:
-        """Replies that arrive in one turn of the event loop share a transaction, which is most of a write's cost."""
-        if not self._changes:
-            asyncio.get_running_loop().call_soon(self._flush)
+    def _change(self, key: str, data: bytes | None, wait: float) -> None:
+        """Changes in one turn of the event loop share a transaction, which is most of a write's cost."""
         self._changes[key] = data
+        if wait < self._due:
+            self._due, loop = wait, asyncio.get_running_loop()
+            if wait:
+                loop.call_later(wait, self._flush)
+            else:
+                loop.call_soon(self._flush)
 
     def _flush(self) -> None:
-        changes, self._changes = self._changes, {}
+        changes, self._changes, self._due = self._changes, {}, math.inf
 
         def write(store: Any) -> None:
             with store.transact():

@@ -203,7 +203,7 @@ class Caller:
             raise
         reply = self._checked(whole, accept)
         if key:
-            session.cache.put(key, encode(whole))
+            session.cache.put(key, encode(whole), cheap=bool(self.settings.python) and (whole.latency_ms or 0) < 1)
             if session.fresh:
                 session.renewed.add(key)
             if not self._stored:

@@ -63,9 +63,11 @@ def make_plan(project: Project, options: Options, targets: Targets, past: Callab
             cases = [case for case in cases if case.id in failing]
         if options.shard:
             cases = [case for case in cases if in_shard(suite.name, case.id, options.shard)]
-        # Drafts go last, so that a budget is spent on what gates.
+        # Drafts go last, so that a budget is spent on what gates. Cases of two calls start before those of one.
         urgent = options.fail_fast
-        cases.sort(key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing))
+        cases.sort(
+            key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing, not c.rubric)
+        )
         baseline = given.get(suite.name) or _stored_baseline(project, suite, base, held)
         if cases or not filtered:
             jobs.append(Job(suite, cases, baseline, olds.get(suite.name)))

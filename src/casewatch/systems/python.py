@@ -24,6 +24,7 @@ _WORKER = Path(__file__).with_name("worker") / "main.py"
 _IMPORT_SECONDS = 300
 # Another worker costs another import, so one is started only for a call that would otherwise wait this long.
 _PATIENCE_SECONDS = 0.03
+_QUICK_MS = 0.2  # while calls take less than this, more workers would only wait for us
 _SLOW_IMPORT_SECONDS = 0.5  # past this, no more workers import at once than there are processors
 
 
@@ -58,6 +59,7 @@ class Connection:
         self._waiting = 0
         self._at_once: float = 1  # the first starts alone, so that a function that cannot be imported is tried once
         self._most: float = math.inf
+        self._quick_at = -math.inf  # when the first worker came, or a call was last quick
         self._failure: str | None = None
         self.name = f"python {settings.python}"
         self.identity: Json = [settings.python, settings.interpreter]
@@ -82,7 +84,8 @@ class Connection:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PATIENCE_SECONDS):
                         return await self._idle.get()
-                self._grow()
+                if time.monotonic() - self._quick_at >= _PATIENCE_SECONDS:
+                    self._grow()
             raise CallError(self._failure, "fatal")
         finally:
             self._waiting -= 1
@@ -104,6 +107,7 @@ class Connection:
                 self._failure = str(error)
             return
         if not self._workers:
+            self._quick_at = time.monotonic()
             self._at_once = (os.cpu_count() or 1) if time.monotonic() - began > _SLOW_IMPORT_SECONDS else math.inf
         self._workers.add(worker)
         self._idle.put_nowait(worker)
@@ -139,6 +143,8 @@ class Connection:
             self._workers.discard(worker)
             raise
         self._idle.put_nowait(worker)
+        if message.ms is not None and message.ms < _QUICK_MS:
+            self._quick_at = time.monotonic()
         if message.error:
             raise CallError(message.error)
         return Reply(message.output, latency_ms=message.ms)
