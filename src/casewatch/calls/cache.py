@@ -48,6 +48,13 @@ class _Store(diskcache.Cache):  # type: ignore[misc]
             return super().reset(key, _SETTINGS[key], update)
         return super().reset(key) if key in METADATA else None
 
+    def hold(self) -> None:
+        """Let many reads share one snapshot, and its locks. Unlike `transact`, this keeps no writer out."""
+        self._sql("BEGIN")
+
+    def release(self) -> None:
+        self._con.rollback()
+
 
 class Cache:
     def __init__(self, folder: Path) -> None:
@@ -57,9 +64,13 @@ class Cache:
         self._changes: dict[str, bytes | None] = {}  # not yet written; None removes the entry
         self._due = math.inf
         self._usable = True
-        self._grew = self._rebuilt = False
+        self._grew = self._rebuilt = self._holding = False
 
     def get(self, key: str) -> bytes | None:
+        if not self._holding:
+            self._holding = True
+            self._use(_Store.hold)
+            self._flush_within(_CHEAP_WAITS)
         data = self._changes[key] if key in self._changes else self._use(lambda store: store.get(f"{VERSION}:{key}"))
         if data == b"":
             self.ignore_entry()
@@ -76,6 +87,9 @@ class Cache:
     def _change(self, key: str, data: bytes | None, wait: float) -> None:
         """Changes in one turn of the event loop share a transaction, which is most of a write's cost."""
         self._changes[key] = data
+        self._flush_within(wait)
+
+    def _flush_within(self, wait: float) -> None:
         if wait < self._due:
             self._due, loop = wait, asyncio.get_running_loop()
             if wait:
@@ -94,6 +108,9 @@ class Cache:
                     else:
                         store.set(f"{VERSION}:{key}", data)
 
+        if self._holding:
+            self._holding = False
+            self._use(_Store.release)
         if changes:
             self._use(write)
 
