@@ -22,7 +22,7 @@ def shell(tmp_path):
 
     def run(*command, cwd=tmp_path, uv=True):
         path = os.pathsep.join([*([str(tmp_path / "uv")] if uv else []), str(tmp_path / "python"), os.defpath])
-        env = os.environ | ENV | {"PATH": path}
+        env = os.environ | ENV | {"PATH": path, "MAKEFLAGS": "", "ARGS": ""}  # the make that started us is not theirs
         done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout + done.stderr

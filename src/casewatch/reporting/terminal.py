@@ -153,9 +153,8 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
             yield phrases.party_line(role, party, run)
     if suite.calibration:
         yield suite.calibration
-    said, quiet = phrases.freshness(run, suite)
-    if quiet or suite.last_fresh:
-        yield said
+    if run.scope != "filtered":
+        yield phrases.freshness(run, suite)[0]
 
 
 def _packed(label: str, cells: list[str], width: int) -> Iterator[str]:
