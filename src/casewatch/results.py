@@ -134,7 +134,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 class Party(Struct, frozen=True, kw_only=True):
     """A suite's system or grader: what it is, and what this run asked of it."""
 
-    name: str  # such as "openai gpt-6-mini"
+    name: str  # such as "openai gpt-6-luna"
     fingerprint: str | None  # None where nothing here says what it runs
     model: str | None = None  # as served
     recorded: str | None = None  # for replayed verdicts: by which model, and when

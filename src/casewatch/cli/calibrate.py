@@ -64,7 +64,7 @@ def calibrate_command(as_json: bool, **given: Any) -> int:
     Examples:
       casewatch calibrate support --sheet evals/support/_labels.csv
       casewatch calibrate support --labels evals/support/_labels.csv --min-tnr 0.8
-      casewatch calibrate --verdicts reviews.csv --human-column reviewer --where judge=gpt-6-mini
+      casewatch calibrate --verdicts reviews.csv --human-column reviewer --where judge=gpt-6-luna
     """
     way = _way(given)
     minimums = Minimums(*(given[name] for name in _MINIMUMS))

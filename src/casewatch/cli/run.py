@@ -84,7 +84,7 @@ def run_command(dry_run: bool, as_json: bool, verbose: bool, notify: str | None,
       casewatch run
       casewatch run evals/support/refunds/after-window.yaml
       casewatch run --base origin/main
-      casewatch run --set system.openai.model=gpt-6-mini
+      casewatch run --set system.openai.model=gpt-6-luna
     """
     project, options = find_project(), Options(**flags)
     if dry_run:

@@ -42,7 +42,7 @@ class Options(Struct, frozen=True, kw_only=True):
         for setting in self.settings:
             key, equals, text = setting.partition("=")
             if not equals or not re.fullmatch(r"[^.\s]+(\.[^.]+)*", key):
-                raise UsageError(f'--set takes KEY=VALUE, such as system.openai.model=gpt-6-mini, not "{setting}"')
+                raise UsageError(f'--set takes KEY=VALUE, such as system.openai.model=gpt-6-luna, not "{setting}"')
             overrides[key] = parse_yaml(text, f"--set {key}")[0] if text[:1] in tuple("[{\"'") else plain_value(text)
         return overrides
 
