@@ -11,6 +11,8 @@ from casewatch.redaction import redact
 from casewatch.values import Json
 
 SCHEMA = 1
+# The metrics of every suite, beside those of its tags and checks. No check may take one of these names.
+SUITE_METRICS = ("score", "total", "passed", "failed", "errors", "cost", "latency_p50", "latency_p95")
 
 Status: TypeAlias = Literal["PASS", "REQUIRES_APPROVAL", "ERROR", "BLOCK"]
 Outcome: TypeAlias = Literal["pass", "fail", "error"]

@@ -15,10 +15,10 @@ from casewatch.json_paths import compile_path, select
 from casewatch.loading.references import References
 from casewatch.model import Check
 from casewatch.redaction import excerpt
+from casewatch.results import SUITE_METRICS
 from casewatch.values import Json, KeyPath, is_number
 
 COMMON_OPTIONS = ("at", "extract", "name", "min")
-_SUITE_METRICS = ("score", "total", "passed", "failed", "errors", "cost", "latency_p50", "latency_p95")
 _NOT_CHECKS = ("exact", "rubric", "tool_results")
 
 
@@ -143,7 +143,7 @@ def _common_option(key: str, value: Json) -> Json:
     text = pattern(value) if key == "extract" else one_text(value)
     if key == "at":
         compile_path(text)
-    if key == "name" and (text in _SUITE_METRICS or text in _NOT_CHECKS or text.startswith("tag.")):
+    if key == "name" and (text in SUITE_METRICS or text in _NOT_CHECKS or text.startswith("tag.")):
         raise ValueError(f'cannot be "{text}", which casewatch uses itself')
     return text
 

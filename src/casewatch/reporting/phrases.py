@@ -3,7 +3,7 @@
 import shlex
 from datetime import datetime, timedelta
 
-from casewatch.results import Party, Result, Run, SuiteResult
+from casewatch.results import SUITE_METRICS, Party, Result, Run, SuiteResult
 from casewatch.values import as_text
 from casewatch.words import age, dollars, percent, plural, some
 
@@ -66,8 +66,11 @@ def score_line(run: Run, suite: SuiteResult, interval: bool = True) -> str:
 
 def check_metrics(suite: SuiteResult) -> dict[str, float]:
     """The metrics that are means of a check, as against counts, latency, cost and tags."""
-    others = ("score", "total", "passed", "failed", "errors", "cost", "latency_p50", "latency_p95")
-    return {name: value for name, value in suite.metrics.items() if name not in others and not name.startswith("tag.")}
+    return {
+        name: value
+        for name, value in suite.metrics.items()
+        if name not in SUITE_METRICS and not name.startswith("tag.")
+    }
 
 
 def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
