@@ -16,16 +16,16 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from casewatch.baseline import parse_baseline
 from casewatch.contracts.parsing import parse_contract
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.files import decode
+from casewatch.core.project import Project, parse_dotenv
+from casewatch.core.values import encode
 from casewatch.formats.documents import parse_document
-from casewatch.formats.files import decode
 from casewatch.formats.rows import read_csv, read_jsonl
 from casewatch.loading.suites import load_suites
-from casewatch.project import Project, parse_dotenv
-from casewatch.results_file import read_results, results_json
-from casewatch.values import encode
+from casewatch.storage.baseline import parse_baseline
+from casewatch.storage.results import read_results, results_json
 
 SLOW_SECONDS = 2
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from casewatch.history.pending import set_aside
 from casewatch.history.store import open_history
-from casewatch.results_file import read_results
+from casewatch.storage.results import read_results
 
 TWIN_EVERY = 10
 ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}

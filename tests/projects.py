@@ -21,7 +21,7 @@ ENV = {name: os.environ[name] for name in _KEPT if name in os.environ} | {
 
 # Each command is a process of its own, forked from one that has the slow libraries loaded already.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["aiohttp", "openai", "jinja2", "genai_prices", "casewatch.pipeline", "projects"])
+_FORKS.set_forkserver_preload(["aiohttp", "openai", "jinja2", "genai_prices", "casewatch.runner.run", "projects"])
 
 
 def _command(arguments, cwd, env, streams):

@@ -12,10 +12,10 @@ import pytest
 
 from casewatch.cli import COMMANDS, casewatch
 from casewatch.contracts import parse_contract
+from casewatch.core.project import find_project
 from casewatch.formats.documents import parse_document
 from casewatch.loading.suite_file import read_gate, read_settings
 from casewatch.loading.suites import load_suites
-from casewatch.project import find_project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

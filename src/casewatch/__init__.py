@@ -7,8 +7,8 @@ __all__ = ["Result", "Run", "SuiteResult", "UsageError", "run", "run_async"]
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from casewatch.api import run, run_async
-    from casewatch.errors import UsageError
-    from casewatch.results import Result, Run, SuiteResult
+    from casewatch.core.errors import UsageError
+    from casewatch.core.results import Result, Run, SuiteResult
 else:
 
     def __getattr__(name: str) -> object:
@@ -16,5 +16,5 @@ else:
             raise AttributeError(f"module 'casewatch' has no attribute {name!r}")
         import importlib
 
-        module = "api" if name.startswith("run") else "errors" if name == "UsageError" else "results"
+        module = "api" if name.startswith("run") else "core.errors" if name == "UsageError" else "core.results"
         return getattr(importlib.import_module(f"casewatch.{module}"), name)

@@ -10,13 +10,13 @@ from typing import Annotated, Any, TypeAlias, TypedDict, Unpack
 
 import msgspec
 
-from casewatch import pipeline
-from casewatch.errors import UsageError, suggest
-from casewatch.project import find_project
-from casewatch.results import Run
-from casewatch.running.options import Options
-from casewatch.running.stopping import Stop
-from casewatch.values import encode
+from casewatch.core.errors import UsageError, suggest
+from casewatch.core.project import find_project
+from casewatch.core.results import Run
+from casewatch.core.values import encode
+from casewatch.runner.options import Options
+from casewatch.runner.run import run_evals
+from casewatch.runner.stop import Stop
 
 Place: TypeAlias = str | os.PathLike[str]
 
@@ -102,4 +102,4 @@ def _prepared(targets: Sequence[Place], arguments: Arguments, stop: Stop) -> Cal
     if options.shard and not 1 <= options.shard[0] <= options.shard[1]:
         raise UsageError("shard should be like (2, 4), counting from 1")
     project = find_project(root)
-    return lambda: pipeline.run(project, options, stop=stop)
+    return lambda: run_evals(project, options, stop=stop)

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from casewatch.model import Case, Suite
-    from casewatch.project import Project
-    from casewatch.results import Result, Run, SuiteResult
+    from casewatch.core.model import Case, Suite
+    from casewatch.core.project import Project
+    from casewatch.core.results import Result, Run, SuiteResult
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -44,9 +44,9 @@ class Evals:
         self._met_a_file = False
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        from casewatch.errors import UsageError
+        from casewatch.core.errors import UsageError
+        from casewatch.core.project import find_project
         from casewatch.loading.suites import SUITE_FILE
-        from casewatch.project import find_project
 
         here = session.config.invocation_params.dir
         paths = [Path(os.path.abspath(here / word.partition("::")[0])) for word in session.config.args]
@@ -152,14 +152,14 @@ class EvalTest(pytest.Item):
 
 
 def _load(project: Project, report: bool) -> list[Suite]:
-    from casewatch.errors import UsageError
+    from casewatch.core.errors import UsageError
+    from casewatch.core.results import failed_run
     from casewatch.loading.suites import load_suites
     from casewatch.reporting.files import write_reports
-    from casewatch.results import failed_run
-    from casewatch.running.planning import emptiness
+    from casewatch.runner.plan import find_empty_suites
 
     try:
-        if problems := emptiness(suites := load_suites(project)):
+        if problems := find_empty_suites(suites := load_suites(project)):
             raise UsageError(*problems)
     except UsageError as error:
         if report and (latest := project.reports / "latest").is_dir():
@@ -169,8 +169,8 @@ def _load(project: Project, report: bool) -> list[Suite]:
 
 
 def _test_case(result: Result, judged: SuiteResult | None) -> None:
+    from casewatch.core.values import as_text
     from casewatch.reporting import phrases
-    from casewatch.values import as_text
 
     if result.status == "pass":
         return

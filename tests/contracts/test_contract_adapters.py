@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from casewatch.contracts import UsageError, load_results
-from casewatch.results import Party, Reason, Run, SuiteResult
+from casewatch.core.results import Reason, Run, SuiteResult, Usage
 
 
 def test_promptfoo_as_it_writes_today():
@@ -98,7 +98,7 @@ def our_run(metrics=None, **keys):
         threshold=1,
         tags={},
         metrics=metrics or {"score": 1.0},
-        system=Party(name="python", fingerprint=None),
+        system=Usage(name="python", fingerprint=None),
     )
     return msgspec.to_builtins(Run(**{"status": "PASS", "suites": (suite,), **keys}))
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casewatch.contracts import UsageError
-from casewatch.contracts.suite import eval_names, judge_suite, loosened, parse_suite_contract
+from casewatch.contracts.in_gate import eval_names, judge_suite, loosened, parse_suite_contract
 
 
 def contract(*rules, suites=("support",), **keys):

@@ -2,8 +2,8 @@
 
 from hypothesis import strategies as st
 
-from casewatch.model import ToolCall
-from casewatch.results import Before, CheckResult, Grading, Party, Reason, Result, Run, SuiteResult, TagScore
+from casewatch.core.model import ToolCall
+from casewatch.core.results import Before, CheckResult, Grading, Reason, Result, Run, SuiteResult, TagScore, Usage
 
 AWKWARD = [
     *("</td><script>window.ran=1</script>", "</script>", "<!--", "-->", "<!--<script>", "<img src=x onerror=ran=1>"),
@@ -48,7 +48,7 @@ def suite(cases, status="BLOCK", **fields):
         "threshold": 0.8,
         "tags": {},
         "metrics": {},
-        "system": Party(name="python app.py:answer", fingerprint=None),
+        "system": Usage(name="python app.py:answer", fingerprint=None),
     }
     return SuiteResult(status=status, cases=tuple(cases), **usual | fields)
 
@@ -78,8 +78,8 @@ def run_saying(text):
         tags={text: TagScore(0.0, 1, 0, (0.0, 0.8))},
         metrics={text: 0.0},
         calibration=text,
-        system=Party(name=text, fingerprint=None, model=text),
-        grader=Party(name=text, fingerprint=None, recorded=text),
+        system=Usage(name=text, fingerprint=None, model=text),
+        grader=Usage(name=text, fingerprint=None, recorded=text),
     )
     reasons = (Reason("rule", text, text, "BLOCK"),)
     return run_of(whole, suite([case("fine")], "PASS"), reasons=reasons, notes=(text,), overrides=(text,))

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from sample_runs import case, run_of, run_saying, suite, texts
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.results import failed_run
 from casewatch.reporting import junit
-from casewatch.results import failed_run
 
 
 def parsed(run):

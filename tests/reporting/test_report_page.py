@@ -11,13 +11,13 @@ from hypothesis import example, given, settings
 from playwright.sync_api import expect, sync_playwright
 from sample_runs import AWKWARD, case, run_of, run_saying, suite, texts
 
-from casewatch.errors import UsageError
-from casewatch.formats.files import write_whole
-from casewatch.model import ToolCall
+from casewatch.core.errors import UsageError
+from casewatch.core.files import write_whole
+from casewatch.core.model import ToolCall
+from casewatch.core.results import CheckResult, Point, Reason, TagScore, Usage, failed_run
+from casewatch.core.values import numeral
 from casewatch.reporting import phrases
 from casewatch.reporting.page import page as render
-from casewatch.results import CheckResult, Party, Point, Reason, TagScore, failed_run
-from casewatch.values import numeral
 
 PHONE, DESK = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
 
@@ -243,8 +243,8 @@ def test_a_row_shows_a_difference_that_lies_deep_in_a_text_but_none_against_a_ru
 
 
 def test_tags_checks_and_costs(show):
-    system = Party(name="command bot", fingerprint=None, calls=3, cost=None)
-    grader = Party(name="g", fingerprint="f", calls=1, cached=2, input_tokens=1200, output_tokens=30, cost=2, saved=4)
+    system = Usage(name="command bot", fingerprint=None, calls=3, cost=None)
+    grader = Usage(name="g", fingerprint="f", calls=1, cached=2, input_tokens=1200, output_tokens=30, cost=2, saved=4)
     tags = {"tone": TagScore(0.5, 2, 1, (0.1, 0.9), 0.9, 1.0), "hair": TagScore((0.1 + 0.7) / 2, 2, 0, (0, 1), 0.4)}
     figures = {"tags": tags, "metrics": {"mrr": 0.75}, "minimums": {"mrr": 0.8}, "calibration": "Not calibrated."}
     tab = show(run_of(suite([case("a")], system=system, grader=grader, **figures)))

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from markdown_it import MarkdownIt
 from sample_runs import AWKWARD, case, run_of, run_saying, suite, texts
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.results import Comparison, Reason, TagScore, Usage, failed_run
 from casewatch.reporting.console import inert
 from casewatch.reporting.markdown import summary
-from casewatch.results import Comparison, Party, Reason, TagScore, failed_run
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # What a forge would turn into a mention, a link, an emoji or a formula.
@@ -69,7 +69,7 @@ def test_hyphenated_words_and_dates_are_prose():
 def test_errors_are_not_compared_and_a_shared_reply_has_no_age():
     changes = dict.fromkeys(("newly_failing", "fixed", "new", "removed", "edited"), ())
     comparison = Comparison(baseline="the baseline", binding=True, score=0.85, p_value=1, **changes)
-    system = Party(name="python", fingerprint=None, calls=1, cached=2, oldest=2e9)
+    system = Usage(name="python", fingerprint=None, calls=1, cached=2, oldest=2e9)
     said = summary(run_of(suite([case("a", "error")], "ERROR", comparison=comparison, system=system)))
     assert "(85%): 1 case with an error not compared" in said and "1 call, 2 reused within this run\n" in said
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import diskcache
 from diskcache.core import DEFAULT_SETTINGS, ENOVAL, METADATA, MODE_RAW
 
-from casewatch.project import make_ignored
-from casewatch.redaction import seal, unseal
+from casewatch.core.project import make_ignored
+from casewatch.core.redaction import seal, unseal
 
 T = TypeVar("T")
 

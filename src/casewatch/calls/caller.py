@@ -14,19 +14,19 @@ from msgspec.structs import replace
 from casewatch.calls.cache import Cache
 from casewatch.calls.cost import Budget, list_price, load_prices, own_price
 from casewatch.calls.fingerprint import differences, fingerprint
-from casewatch.calls.line import Line
-from casewatch.calls.pacing import Pace
-from casewatch.calls.tally import Tally
-from casewatch.errors import UsageError
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.results import Party
-from casewatch.settings import SuiteFile, System
+from casewatch.calls.rate_limit import RateLimiter
+from casewatch.calls.retry import Line
+from casewatch.calls.usage import Tally
+from casewatch.core.errors import UsageError
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.results import Usage
+from casewatch.core.settings import SuiteFile, System
+from casewatch.core.values import digest, encode
+from casewatch.core.words import some
 from casewatch.systems import CallError, Connection, call_once, connect
 from casewatch.systems.replay import Recorded, recorded
 from casewatch.systems.replies import unwrap
-from casewatch.values import digest, encode
-from casewatch.words import some
 
 if TYPE_CHECKING:
     from casewatch.calls.cluster import Cluster
@@ -52,7 +52,7 @@ class Session:
     dask: str | None = None  # the address of a scheduler, whose workers make the system's calls
     recording: bool = False
     verdicts: list[Recorded] = field(default_factory=list)  # the grader's, while recording
-    paces: dict[str, Pace] = field(default_factory=dict)
+    paces: dict[str, RateLimiter] = field(default_factory=dict)
     flying: dict[str, "asyncio.Future[Reply | CallError]"] = field(default_factory=dict)
     renewed: set[str] = field(default_factory=set)  # keys that this fresh run has already overwritten
 
@@ -64,7 +64,7 @@ class Caller:
         self.connection: Connection = connect(settings, session.project)
         self.parts = fingerprint(settings, self.connection, session.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
-        pace = Pace(suite.concurrency, suite.requests_per_minute)
+        pace = RateLimiter(suite.concurrency, suite.requests_per_minute)
         endpoint = self.connection.endpoint
         self.line = Line(session.paces.setdefault(endpoint, pace) if endpoint else pace, suite)
         self._tally = Tally()
@@ -252,7 +252,7 @@ class Caller:
         if self._session.budget:
             self._session.budget.charge(self.connection.name, reply.cost)
 
-    def party(self, *more_parts: object) -> Party:
+    def party(self, *more_parts: object) -> Usage:
         """Who this is and what was asked of it. `more_parts` also decide its answers, as a grader's prompts do."""
         whole = digest(self.parts, self.settings.output, more_parts) if self.parts else None
         return self._tally.party(self.connection.name, whole, getattr(self.connection, "recorded", None))

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from casewatch.calls.cache import Cache
 from casewatch.calls.caller import Caller, Session
 from casewatch.calls.fingerprint import code_files, file_hash
-from casewatch.calls.tally import plus
-from casewatch.model import Suite
-from casewatch.project import Project
-from casewatch.results import Party
-from casewatch.settings import SuiteFile, System
-from casewatch.values import digest, encode
+from casewatch.calls.usage import plus
+from casewatch.core.model import Suite
+from casewatch.core.project import Project
+from casewatch.core.results import Usage
+from casewatch.core.settings import SuiteFile, System
+from casewatch.core.values import digest, encode
 
 DEFAULT_EMBEDDINGS = "text-embedding-3-small"
 
@@ -38,7 +38,7 @@ class Callers:
             self._others[key] = Caller(settings, limits, session, f"{self.suite.name} checks")
         return self._others[key]
 
-    def parties(self) -> tuple[Party, Party | None]:
+    def parties(self) -> tuple[Usage, Usage | None]:
         """The system and the grader. Embedding calls count as the grader's."""
         grader = self.grader.party(self.suite.prompts) if self.grader else None
         for embedder in (caller.party() for caller in self._others.values() if caller.settings.openai):
@@ -63,7 +63,7 @@ class Callers:
         await asyncio.gather(*(caller.close() for caller in callers))
 
 
-def together(one: Party, other: Party) -> Party:
+def together(one: Usage, other: Usage) -> Usage:
     """`one`, with the calls of `other` added."""
     return replace(
         one,

@@ -9,14 +9,14 @@ import msgspec
 
 from casewatch import __version__
 from casewatch.calls.fingerprint import differences, fingerprint
-from casewatch.errors import UsageError
-from casewatch.model import Reply, Request
-from casewatch.project import find_project
-from casewatch.redaction import redact
-from casewatch.settings import System
+from casewatch.core.errors import UsageError
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import find_project
+from casewatch.core.redaction import redact
+from casewatch.core.settings import System
+from casewatch.core.values import encode, numeral
+from casewatch.core.words import some
 from casewatch.systems import CallError, Connection, Fault, call_once, connect
-from casewatch.values import encode, numeral
-from casewatch.words import some
 
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 
-from casewatch.model import Reply
-from casewatch.settings import Price
+from casewatch.core.model import Reply
+from casewatch.core.settings import Price
+from casewatch.core.words import dollars
 from casewatch.systems import CallError
-from casewatch.words import dollars
 
 
 def list_price(reply: Reply, asked_for: str | None, endpoint: str | None) -> float | None:

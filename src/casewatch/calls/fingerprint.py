@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from casewatch.calls.watching import watched
-from casewatch.project import Project
-from casewatch.redaction import is_credential
-from casewatch.settings import System
+from casewatch.core.project import Project
+from casewatch.core.redaction import is_credential
+from casewatch.core.settings import System
+from casewatch.core.values import digest, encode
+from casewatch.core.variables import VARIABLE
 from casewatch.systems import Connection
-from casewatch.values import digest, encode
-from casewatch.variables import VARIABLE
 
 _LOCK_FILES = re.compile(r".*\.lockb?|.*-lock\.(json|yaml)|requirements.*\.txt|pylock.*\.toml|go\.sum")
 _SHELLS_OWN = re.compile(

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
 
 EVERYTHING = "**"
 _NEVER = {".git", ".casewatch", ".venv", "node_modules", "__pycache__", ".DS_Store", ".env"}

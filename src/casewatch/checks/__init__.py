@@ -1,6 +1,6 @@
 """Checks: each is one plain function in the file of its family, registered by `@check`."""
 
-from casewatch.checks import agents, budgets, likeness, own, ranking, structure, text, vision
+from casewatch.checks import agents, budgets, own, ranking, similarity, structure, text, vision
 from casewatch.checks.registry import KINDS
 
-__all__ = ["KINDS", "agents", "budgets", "likeness", "own", "ranking", "structure", "text", "vision"]
+__all__ = ["KINDS", "agents", "budgets", "own", "ranking", "similarity", "structure", "text", "vision"]

@@ -4,10 +4,10 @@ import re
 
 from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text
-from casewatch.model import ToolCall
-from casewatch.redaction import excerpt
+from casewatch.core.model import ToolCall
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, same
 from casewatch.systems import CallError
-from casewatch.values import Json, same
 
 _CALLS_IN_TEXT = re.compile(r'"tool_calls"\s*:\s*\[\s*\{|<tool_call>')
 

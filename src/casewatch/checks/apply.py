@@ -7,11 +7,11 @@ from casewatch.calls.callers import Callers
 from casewatch.checks import KINDS
 from casewatch.checks.registry import ABOVE_ZERO, Answer, Score, Unreadable
 from casewatch.checks.text import last_match
-from casewatch.json_paths import select
-from casewatch.model import Case, Check, Reply
-from casewatch.redaction import excerpt
-from casewatch.results import CheckResult
-from casewatch.rules import EPSILON
+from casewatch.core.model import Case, Check, Reply
+from casewatch.core.redaction import excerpt
+from casewatch.core.results import CheckResult
+from casewatch.core.rules import EPSILON
+from casewatch.formats.json_paths import select
 
 
 async def apply(check: Check, case: Case, reply: Reply, callers: Callers) -> CheckResult:

@@ -2,8 +2,8 @@
 
 from casewatch.checks.registry import Answer, Score, check
 from casewatch.checks.structure import a_number
+from casewatch.core.values import Json, is_number
 from casewatch.systems import CallError
-from casewatch.values import Json, is_number
 
 
 def a_limit(value: Json) -> float:

@@ -3,12 +3,12 @@
 from casewatch.calls.callers import Callers
 from casewatch.checks.registry import Answer, Score, check
 from casewatch.checks.text import one_text
+from casewatch.core.model import Request
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import System
+from casewatch.core.values import Json, as_text, is_number
 from casewatch.formats.json_text import parse_json
-from casewatch.model import Request
-from casewatch.redaction import excerpt
-from casewatch.settings import System
 from casewatch.systems import CallError
-from casewatch.values import Json, as_text, is_number
 
 
 def a_function(value: Json) -> str:

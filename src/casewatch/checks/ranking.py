@@ -8,8 +8,8 @@ import msgspec
 
 from casewatch.checks.registry import ABOVE_ZERO, Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text, texts
-from casewatch.redaction import excerpt
-from casewatch.values import Json, as_text, is_number
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, as_text, is_number
 
 Cutoff: TypeAlias = Annotated[int, msgspec.Meta(ge=1)] | None
 

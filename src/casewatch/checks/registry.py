@@ -4,10 +4,10 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from casewatch.json_paths import output_json
-from casewatch.model import Case, Reply
-from casewatch.redaction import excerpt
-from casewatch.values import Json, as_text
+from casewatch.core.model import Case, Reply
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, as_text
+from casewatch.formats.json_paths import output_json
 
 ABOVE_ZERO = math.ulp(0)
 

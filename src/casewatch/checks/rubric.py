@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from casewatch.calls.caller import Caller
-from casewatch.json_paths import output_json
-from casewatch.messages import is_image, without_images
-from casewatch.model import Case, Reply, Request, ToolCall
-from casewatch.redaction import excerpt
-from casewatch.results import CheckResult, Grading
+from casewatch.core.messages import is_image, without_images
+from casewatch.core.model import Case, Reply, Request, ToolCall
+from casewatch.core.redaction import excerpt
+from casewatch.core.results import CheckResult, Grading
+from casewatch.core.values import Json, as_text, digest, leaves
+from casewatch.formats.json_paths import output_json
 from casewatch.systems import CallError
-from casewatch.values import Json, as_text, digest, leaves
 
 if TYPE_CHECKING:
     import jinja2

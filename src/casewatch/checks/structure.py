@@ -9,8 +9,8 @@ import msgspec
 
 from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import wrong_fields
-from casewatch.redaction import excerpt, redact
-from casewatch.values import Json, as_text, dotted, encode, leaves
+from casewatch.core.redaction import excerpt, redact
+from casewatch.core.values import Json, as_text, dotted, encode, leaves
 
 _NUMBER = re.compile(r"(?:(?<![\w.])[-−–+][$€£]?)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WELL_FORMED = re.compile(r"[-+]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")

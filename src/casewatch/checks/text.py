@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from casewatch import limits
 from casewatch.checks.registry import Answer, Score, Unreadable, check
-from casewatch.redaction import excerpt, redact
+from casewatch.core import limits
+from casewatch.core.redaction import excerpt, redact
+from casewatch.core.values import Json, as_text, dotted, is_number, leaves, normal, same
 from casewatch.systems import CallError
-from casewatch.values import Json, as_text, dotted, is_number, leaves, normal, same
 
 # Models write curly quotes and no-break spaces where people type plain ones.
 _AS_TYPED = str.maketrans("‘’“”\u00a0\u202f\u2011", "''\"\"  -")

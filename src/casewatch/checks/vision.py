@@ -1,8 +1,8 @@
 """Checks on labelled boxes."""
 
 from casewatch.checks.registry import Answer, Score, Unreadable, check
-from casewatch.redaction import excerpt
-from casewatch.values import Json, is_number, same
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, is_number, same
 
 
 def _is_coordinate(value: Json) -> bool:

@@ -62,7 +62,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             if ctx.resilient_parsing:
                 return None
-            from casewatch.errors import suggest
+            from casewatch.core.errors import suggest
 
             ctx.fail(f'unknown command "{cmd_name}"{suggest(cmd_name, _MODULES)}')
         module = importlib.import_module(f"casewatch.cli.{_MODULES[cmd_name]}")

@@ -6,19 +6,20 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from casewatch import baseline, limits
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import json_option, print_json
-from casewatch.cli.whole_suites import gated_suites, require_sound_runs
-from casewatch.errors import UsageError
-from casewatch.formats.files import read_bytes, write_whole
-from casewatch.gate.suite import conclude
+from casewatch.core import limits
+from casewatch.core.errors import UsageError
+from casewatch.core.files import read_bytes, write_whole
+from casewatch.core.model import Suite
+from casewatch.core.project import Project, find_project
+from casewatch.core.results import Run
+from casewatch.core.words import some
+from casewatch.gate.summary import summarize
 from casewatch.history.store import open_history
-from casewatch.model import Suite
-from casewatch.project import Project, find_project
 from casewatch.reporting.console import say
-from casewatch.results import Run
-from casewatch.words import some
+from casewatch.storage import baseline
+from casewatch.tools.thresholds.whole_suites import gated_suites, require_error_free_runs
 
 _NAMED = 20
 
@@ -51,7 +52,7 @@ def accept_command(names: tuple[str, ...], as_json: bool) -> None:
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
         digests = {suite.name: at_rest(suite, project).digest() for suite in suites}
-        found = require_sound_runs(history, digests, notes)
+        found = require_error_free_runs(history, digests, notes)
         runs = {run_id: history.run(run_id) for run_id in set(found.values())}
     accepted = [_accept(project, suite, runs[found[suite.name]]) for suite in suites]
     if as_json:
@@ -63,7 +64,7 @@ def accept_command(names: tuple[str, ...], as_json: bool) -> None:
 
 def _accept(project: Project, suite: Suite, run: Run) -> Accepted:
     result = next(result for result in run.suites if result.name == suite.name)
-    file, new = f"{suite.folder}/{baseline.FILE}", baseline.baseline_of(result, "")
+    file, new = f"{suite.folder}/{baseline.FILE}", baseline.make_baseline(result, "")
     old = None
     with suppress(UsageError):  # there is none, or it is damaged
         old = baseline.parse_baseline(read_bytes(project.root / file, file, limits.ROWS_BYTES), file, "")
@@ -71,7 +72,7 @@ def _accept(project: Project, suite: Suite, run: Run) -> Accepted:
     failed = {entry.id: entry.hash for entry in old.cases.values() if entry.status == "fail"} if old else {}
     # The gate may have been edited since the run, and this baseline is now the one that it compares with.
     cases = [replace(case, critical=suite.gate.is_critical(case.tags)) for case in result.cases]
-    _, reasons = conclude(suite, cases, (result.system, result.grader), "full", new, new)
+    _, reasons = summarize(suite, cases, (result.system, result.grader), "full", new, new)
     return Accepted(
         suite=suite.name,
         file=file,

@@ -8,20 +8,20 @@ import click
 
 from casewatch.cli.output import json_option, print_json
 from casewatch.cli.run import show
-from casewatch.curation.examples import exit_code, judge_examples
-from casewatch.curation.new_cases import NewCase, adding, pick_suite
-from casewatch.errors import Problem, UsageError
-from casewatch.formats.files import decode
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import decode
+from casewatch.core.project import Project, find_project
+from casewatch.core.redaction import redact
+from casewatch.core.results import Run, failed_run
+from casewatch.core.values import Json, encode
+from casewatch.core.words import plural
 from casewatch.formats.json_text import json_or_text, parse_json
 from casewatch.loading.selection import suites_on_disk
-from casewatch.project import Project, find_project
-from casewatch.redaction import redact
 from casewatch.reporting.console import say
 from casewatch.reporting.excerpts import clip
-from casewatch.results import Run, failed_run
-from casewatch.running.options import Options
-from casewatch.values import Json, encode
-from casewatch.words import plural
+from casewatch.runner.options import Options
+from casewatch.tools.cases.examples import exit_code, judge_examples
+from casewatch.tools.cases.new_cases import NewCase, adding, pick_suite
 
 _SHOWN = 8  # lines of the new file
 
@@ -140,10 +140,10 @@ def _fields(text: str | None, input_json: str | None, exact: str | None, **given
 
 
 def _run(project: Project, file: str) -> Run:
-    from casewatch import pipeline
+    from casewatch.runner.run import run_evals
 
     try:
-        return pipeline.run(project, Options(targets=(str(project.root / file),)))
+        return run_evals(project, Options(targets=(str(project.root / file),)))
     except (UsageError, OSError) as error:
         causes = (Problem(reason.message) for reason in failed_run(error).reasons)
         raise UsageError(*causes, Problem("is written, but could not be run", file)) from None

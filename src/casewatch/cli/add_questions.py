@@ -6,13 +6,13 @@ from typing import Any
 from prompt_toolkit import prompt
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from casewatch.curation.new_cases import NewCase, adding, load_suite, pick_suite, slug
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.model import Suite
+from casewatch.core.project import Project
 from casewatch.formats.json_text import json_or_text
 from casewatch.loading.selection import suites_on_disk
-from casewatch.model import Suite
-from casewatch.project import Project
 from casewatch.reporting.console import say
+from casewatch.tools.cases.new_cases import NewCase, adding, load_suite, pick_suite, slug
 
 _KEYS = KeyBindings()
 

@@ -6,7 +6,7 @@ import click
 
 from casewatch.calls.cache import Cache
 from casewatch.cli.output import json_option, print_json
-from casewatch.project import find_project
+from casewatch.core.project import find_project
 from casewatch.reporting.console import say
 
 

@@ -10,21 +10,21 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from casewatch.calibration_record import VERSION, Record, write_record
 from casewatch.cli.output import json_option, print_json
-from casewatch.curation import labels as labelling
-from casewatch.curation.calibration import Calibration, Minimums, calibrate
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.model import Suite
+from casewatch.core.project import Project, find_project
+from casewatch.core.redaction import excerpt
+from casewatch.core.results import EXIT_CODES, Result
+from casewatch.core.values import Json, normal
+from casewatch.core.words import percent, plural, some
 from casewatch.loading.selection import read_targets
 from casewatch.loading.suites import load_suites
-from casewatch.model import Suite
-from casewatch.project import Project, find_project
-from casewatch.redaction import excerpt
 from casewatch.reporting.console import say
-from casewatch.results import EXIT_CODES, Result
-from casewatch.running.options import Options
-from casewatch.values import Json, normal
-from casewatch.words import percent, plural, some
+from casewatch.runner.options import Options
+from casewatch.storage.calibration import VERSION, Record, write_record
+from casewatch.tools.calibration import labels as labelling
+from casewatch.tools.calibration.agreement import Calibration, Minimums, calibrate
 
 _File = click.Path(dir_okay=False, path_type=Path)
 _Share = click.FloatRange(0, 1)
@@ -132,7 +132,7 @@ def _last_results(project: Project, suite: Suite, notes: list[str], digest: str 
 
     with open_history(project.reports, notes) as history:
         if digest:
-            run_id = history.last_sound(suite.name, digest)
+            run_id = history.last_error_free(suite.name, digest)
         else:
             run_id = next((one.run for one in trends.latest(history, [suite.name], 1, complete=True)), None)
         return history.cases(run_id, suite.name) if run_id else ()
@@ -173,7 +173,7 @@ def _grade(
     project: Project, suite: Suite, labels: Sequence[labelling.Label], minimums: Minimums, fresh: bool, record: bool
 ) -> tuple[Calibration, list[str]]:
     from casewatch.calls.callers import at_rest
-    from casewatch.curation.calibration_grading import graded, shares_passed
+    from casewatch.tools.calibration.grading import graded, shares_passed
 
     done = [label for label in labels if label.passed is not None]
     notes = [f"Left out: {plural(len(labels) - len(done), 'row')} with no label."] if len(done) < len(labels) else []

@@ -3,9 +3,9 @@
 import click
 
 from casewatch.cli.output import json_option, print_as_is, print_json
+from casewatch.core.project import find_project
 from casewatch.loading.selection import choose, read_targets
 from casewatch.loading.suites import load_suites
-from casewatch.project import find_project
 from casewatch.reporting.console import say
 
 
@@ -51,7 +51,7 @@ def schema_command(kind: str) -> None:
     Example:
       casewatch schema case > evals/_case.schema.json
     """
+    from casewatch.core.settings import CaseFile, SuiteFile
     from casewatch.loading.editor_schema import editor_schema
-    from casewatch.settings import CaseFile, SuiteFile
 
     print_as_is(editor_schema(CaseFile if kind == "case" else SuiteFile))

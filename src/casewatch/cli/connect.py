@@ -6,9 +6,9 @@ from importlib.resources import files
 import click
 
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.errors import Problem, UsageError
-from casewatch.formats.files import read_text, write_whole
-from casewatch.project import find_project
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import read_text, write_whole
+from casewatch.core.project import find_project
 from casewatch.reporting.console import say
 
 _WHEN = "Use when changing a prompt, model, retrieval or tool, when the AI gave a wrong answer, or when evals fail."
@@ -38,7 +38,7 @@ def connect_command(client: str, apply: bool, as_json: bool) -> None:
     path = root / name
     if path.is_symlink() or not path.resolve().is_relative_to(root):
         raise UsageError(Problem("is a link, or leads out of the project, so it is not written", name))
-    text = f"---\n{front_matter}\n---\n\n{files('casewatch.curation').joinpath('skill.md').read_text('utf-8')}"
+    text = f"---\n{front_matter}\n---\n\n{files('casewatch.tools.evalgate').joinpath('skill.md').read_text('utf-8')}"
     old = read_text(path, name).replace("\r\n", "\n") if path.exists() else None
     action = "create" if old is None else "unchanged" if old == text else "replace"
     written = action == "create" or (action == "replace" and apply)

@@ -15,7 +15,7 @@ from casewatch.contracts.as_json import error_json
 from casewatch.contracts.as_junit import error_junit
 from casewatch.contracts.formatting import verdict_lines
 from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, Record, commit, now, save
-from casewatch.formats.files import write_whole
+from casewatch.core.files import write_whole
 from casewatch.reporting.console import say
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import click
 
-from casewatch import limits
 from casewatch.cli.contracts import ContractCommand, F, adapter_option, no_colour_option
 from casewatch.cli.output import json_option, print_as_is
 from casewatch.contracts import UsageError, diff_contracts, diff_results, load_contract, load_results
 from casewatch.contracts.decision import shown
+from casewatch.core import limits
+from casewatch.core.files import read_text
+from casewatch.core.values import Json, as_text
 from casewatch.formats.documents import parse_document
-from casewatch.formats.files import read_text
 from casewatch.reporting.console import say
-from casewatch.values import Json, as_text
 
 _COLOURS = {"regressed": "red", "improved": "green"}
 

@@ -1,11 +1,11 @@
 """`validate --examples`."""
 
 from casewatch.cli.output import print_json
-from casewatch.curation.examples import exit_code, judge_examples
-from casewatch.model import Case, Suite
-from casewatch.project import Project
+from casewatch.core.model import Case, Suite
+from casewatch.core.project import Project
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.words import plural
+from casewatch.tools.cases.examples import exit_code, judge_examples
 
 
 def validate_examples(project: Project, suites: list[Suite], chosen: dict[str, list[Case]], as_json: bool) -> int:

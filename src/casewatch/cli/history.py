@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.errors import UsageError, suggest
+from casewatch.core.errors import UsageError, suggest
+from casewatch.core.project import Project, find_project
+from casewatch.core.words import percent, plural
 from casewatch.history import trends
 from casewatch.history.importing import import_runs
 from casewatch.history.store import open_history
-from casewatch.project import Project, find_project
 from casewatch.reporting.console import say
-from casewatch.words import percent, plural
 
 _RECENT = 30  # complete runs of each suite, for the flakiest and the slowest cases
 _Count = click.IntRange(1, 10**9)

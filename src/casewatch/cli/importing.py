@@ -9,13 +9,13 @@ from typing import Any, get_args
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.curation import logs
-from casewatch.curation.new_cases import UNFINISHED, NewCase, adding, check_name, load_suite, pick_suite
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.project import Project, find_project
+from casewatch.core.words import plural, some
 from casewatch.loading.selection import suites_on_disk
-from casewatch.project import Project, find_project
 from casewatch.reporting.console import say
-from casewatch.words import plural, some
+from casewatch.tools.cases.new_cases import UNFINISHED, NewCase, adding, check_name, load_suite, pick_suite
+from casewatch.tools.importers import logs
 
 _LISTED = 30
 
@@ -104,7 +104,7 @@ def _import_log(
 
 
 def _import_promptfoo(path: Path, name: str, use_vars: bool, dry_run: bool, as_json: bool) -> None:
-    from casewatch.curation.promptfoo.config import import_config
+    from casewatch.tools.importers.promptfoo.config import import_config
 
     check_name(name)
     if "/" in name:

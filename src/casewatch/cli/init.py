@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.words import plural
 
 _MOST_NAMES = 10  # of one folder; past this they are counted
 
@@ -37,8 +37,8 @@ def init_command(preset: str | None, name: str | None, as_json: bool, **system: 
       casewatch init --command "node bot.js" --name bot
       casewatch init --model llama3 --base-url http://localhost:11434/v1
     """
-    from casewatch.starter.laying import lay
-    from casewatch.starter.own_suite import Own
+    from casewatch.tools.init.own_suite import Own
+    from casewatch.tools.init.scaffold import lay
 
     kinds = [f"--{kind}" for kind, value in system.items() if value is not None and kind != "base_url"]
     if len(starts := kinds + ([preset] if preset else [])) > 1:

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 import click
 import msgspec
 
-from casewatch.errors import UsageError
-from casewatch.redaction import redacted
+from casewatch.core.errors import UsageError
+from casewatch.core.redaction import redacted
+from casewatch.core.results import SCHEMA, failed_run
+from casewatch.core.values import Json, encode
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.results import SCHEMA, failed_run
-from casewatch.results_file import results_json
-from casewatch.values import Json, encode
-from casewatch.words import plural
+from casewatch.storage.results import results_json
 
 _MOST_PROBLEMS = 200
 _LIVE = re.compile(rb"##(?=(?:vso)?\[)")

@@ -3,13 +3,13 @@
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.curation.promotion import plan_promotion
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.project import find_project
+from casewatch.core.words import plural, some
 from casewatch.loading.selection import choose, read_targets
 from casewatch.loading.suites import load_suites
-from casewatch.project import find_project
 from casewatch.reporting.console import say
-from casewatch.words import plural, some
+from casewatch.tools.cases.promotion import plan_promotion
 
 
 @click.command("promote")

@@ -4,17 +4,17 @@ import click
 from msgspec.structs import replace
 
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.curation import prune
-from casewatch.curation.changes import Edits, Files
-from casewatch.errors import UsageError
-from casewatch.formats.files import write_whole
+from casewatch.core.errors import UsageError
+from casewatch.core.files import write_whole
+from casewatch.core.project import find_project
+from casewatch.core.words import percent, plural
 from casewatch.history import trends
 from casewatch.history.store import open_history
 from casewatch.loading.selection import read_targets
 from casewatch.loading.suites import load_suites
-from casewatch.project import find_project
 from casewatch.reporting.console import say
-from casewatch.words import percent, plural
+from casewatch.tools.cases import prune
+from casewatch.tools.cases.changes import Edits, Files
 
 
 @click.command("prune")

@@ -4,15 +4,15 @@ import click
 
 from casewatch.calls.callers import at_rest
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.cli.whole_suites import gated_suites, require_sound_runs
-from casewatch.curation.ratchet import Proposal, propose, with_threshold
-from casewatch.errors import UsageError
-from casewatch.formats.files import read_bytes, write_whole
+from casewatch.core.errors import UsageError
+from casewatch.core.files import read_bytes, write_whole
+from casewatch.core.project import find_project
+from casewatch.core.words import percent, plural, some
 from casewatch.history import trends
 from casewatch.history.store import open_history
-from casewatch.project import find_project
 from casewatch.reporting.console import say
-from casewatch.words import percent, plural, some
+from casewatch.tools.thresholds.ratchet import Proposal, propose, with_threshold
+from casewatch.tools.thresholds.whole_suites import gated_suites, require_error_free_runs
 
 
 @click.command("ratchet")
@@ -36,7 +36,7 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
     proposals: list[Proposal] = []
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
-        require_sound_runs(history, digests, notes)
+        require_error_free_runs(history, digests, notes)
         for suite in suites:
             system, grader = callers[suite.name].parties()
             sound = trends.sound(history, suite.name, system.fingerprint, grader.fingerprint if grader else None)

@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from casewatch.baseline import baseline_of
 from casewatch.cli.output import json_option
 from casewatch.cli.run import show
-from casewatch.errors import UsageError
-from casewatch.gate.comparison import compared
-from casewatch.project import Project, find_project
+from casewatch.core.errors import UsageError
+from casewatch.core.project import Project, find_project
+from casewatch.core.results import Run, SuiteResult
+from casewatch.gate.comparison import compare_with_baseline
 from casewatch.reporting.files import write_reports
-from casewatch.results import Run, SuiteResult
-from casewatch.results_file import read_results
+from casewatch.storage.baseline import make_baseline
+from casewatch.storage.results import read_results
 
 
 @click.command("report")
@@ -54,7 +54,7 @@ def _beside(suite: SuiteResult, old: Run, partial: bool) -> SuiteResult:
         return suite
     suite = replace(suite, cases=tuple(replace(case, drift=None) for case in suite.cases))  # that was of another pair
     gated = None if partial else {case.id for case in suite.cases if not case.draft}
-    return compared(suite, baseline_of(was, f"run {old.id}"), gated)
+    return compare_with_baseline(suite, make_baseline(was, f"run {old.id}"), gated)
 
 
 def _find(project: Project, name: str | None) -> Run:

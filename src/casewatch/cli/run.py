@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import click
 
 from casewatch.cli.output import json_option, print_encoded, print_json
-from casewatch.project import Project, find_project
-from casewatch.redaction import remember
+from casewatch.core.project import Project, find_project
+from casewatch.core.redaction import remember
+from casewatch.core.results import Run, failed_run
+from casewatch.core.words import plural, some
 from casewatch.reporting.console import say
-from casewatch.results import Run, failed_run
-from casewatch.results_file import read_results, results_json
-from casewatch.running.options import Options
-from casewatch.words import plural, some
+from casewatch.runner.options import Options
+from casewatch.storage.results import read_results, results_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -102,7 +102,7 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
     Example:
       casewatch merge shards/*/results.json --base origin/main
     """
-    from casewatch.running.shards import check_shards
+    from casewatch.runner.shards import check_shards
 
     shards = [read_results(path) for path in results]
     check_shards(list(zip(map(str, results), shards, strict=True)))
@@ -118,12 +118,12 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
 def _run(
     project: Project, options: Options, shards: Sequence[Run], as_json: bool, verbose: bool, url: str | None
 ) -> int:
-    from casewatch import pipeline
     from casewatch.reporting.terminal import progress_display
+    from casewatch.runner.run import run_evals
 
     try:
         with progress_display() as progress:
-            run = pipeline.run(project, options, progress, shards)
+            run = run_evals(project, options, progress, shards)
     except Exception as error:
         _tell_others(failed_run(error), project, url)
         raise
@@ -161,7 +161,7 @@ def _tell_others(run: Run, project: Project, url: str | None) -> None:
 
 
 def _dry_run(project: Project, options: Options, as_json: bool) -> int:
-    from casewatch.running.dry_run import dry_run
+    from casewatch.runner.dry_run import dry_run
 
     found = dry_run(project, options)
     if as_json:

@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.curation.case_text import yaml_text
-from casewatch.curation.new_cases import load_suite, pick_suite
-from casewatch.curation.quality_profile import Proposals, plan_drafts, proposals, read_profile, uncovered
-from casewatch.errors import Problem, UsageError
-from casewatch.project import find_project
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.project import find_project
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.words import plural
+from casewatch.tools.cases.case_text import yaml_text
+from casewatch.tools.cases.new_cases import load_suite, pick_suite
+from casewatch.tools.evalgate.quality_profile import Proposals, plan_drafts, proposals, read_profile, uncovered
 
 _WORDS = {"edited": "kept, as edited", "promoted": "kept, in the gate"}
 

@@ -8,15 +8,15 @@ import click
 import msgspec
 
 from casewatch.cli.output import apply_option, json_option, print_json
-from casewatch.curation.scan import Kind, Observation
-from casewatch.curation.scan.guesses import Guess, guesses, question
-from casewatch.curation.scan.reading import Repository
-from casewatch.curation.scan.survey import survey
+from casewatch.core.files import write_whole
+from casewatch.core.redaction import remember_environment
+from casewatch.core.words import plural
 from casewatch.formats.documents import read_struct
-from casewatch.formats.files import write_whole
-from casewatch.redaction import remember_environment
 from casewatch.reporting.console import say
-from casewatch.words import plural
+from casewatch.tools.evalgate.scan import Kind, Observation
+from casewatch.tools.evalgate.scan.guesses import Guess, guesses, question
+from casewatch.tools.evalgate.scan.reading import Repository
+from casewatch.tools.evalgate.scan.survey import survey
 
 FILE = "casewatch.product.json"
 _SHOWN, _KEPT = 5, 50  # observations of one kind, on the terminal and in JSON

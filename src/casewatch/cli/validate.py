@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.errors import UsageError
-from casewatch.project import find_project
+from casewatch.core.errors import UsageError
+from casewatch.core.project import find_project
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.words import plural
 
 
 @click.command("validate")
@@ -31,12 +31,12 @@ def validate_command(targets: tuple[str, ...], examples: bool, strict: bool, as_
         return validate_contract(targets[0], strict, as_json)
     from casewatch.loading.selection import choose, read_targets
     from casewatch.loading.suites import load_suites
-    from casewatch.running.planning import emptiness
+    from casewatch.runner.plan import find_empty_suites
 
     project = find_project()
     wanted = read_targets(project, targets)
     suites = load_suites(project, wanted.suites)
-    if problems := emptiness(suites):
+    if problems := find_empty_suites(suites):
         raise UsageError(*problems)
     chosen = choose(suites, wanted)
     if examples:

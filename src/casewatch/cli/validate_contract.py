@@ -3,9 +3,9 @@
 from casewatch.cli.output import print_as_is
 from casewatch.contracts.model import Contract
 from casewatch.contracts.parsing import Finding, inspect_contract, policy_rules
+from casewatch.core.values import Json
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.values import Json
-from casewatch.words import plural
 
 
 def validate_contract(path: str, strict: bool, as_json: bool) -> int:

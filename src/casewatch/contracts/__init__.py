@@ -17,7 +17,7 @@ from casewatch.contracts.judging import evaluate
 from casewatch.contracts.model import Contract, EvalResult, Signal
 from casewatch.contracts.parsing import inspect_contract, load_contract, parse_contract
 from casewatch.contracts.reading import load_results, parse_signals
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
 
 __all__ = [
     "Contract",

@@ -10,12 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from casewatch.contracts.model import EvalResult, Name
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.results import SCHEMA
+from casewatch.core.rules import Metric
+from casewatch.core.statistics import percentile
+from casewatch.core.values import Json, KeyPath, is_number
 from casewatch.formats.documents import Document
-from casewatch.results import SCHEMA
-from casewatch.rules import Metric
-from casewatch.statistics import percentile
-from casewatch.values import Json, KeyPath, is_number
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from casewatch.contracts.decision import Decision, Outcome
 from casewatch.contracts.formatting import file_notes
 from casewatch.contracts.model import camel
 from casewatch.contracts.records import now
-from casewatch.results import worst
-from casewatch.values import Json
+from casewatch.core.results import worst
+from casewatch.core.values import Json
 
 
 def verdict_json(verdict: Verdict) -> Json:

@@ -3,7 +3,7 @@
 from casewatch.contracts.checking import Verdict
 from casewatch.contracts.decision import WHOLE_EVAL, rule_in_words
 from casewatch.contracts.formatting import subject
-from casewatch.results import Status, worst
+from casewatch.core.results import Status, worst
 
 
 def verdict_junit(verdict: Verdict) -> bytes:

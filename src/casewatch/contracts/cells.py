@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from casewatch.contracts.model import Aggregate
-from casewatch.rules import Metric
-from casewatch.statistics import percentile
+from casewatch.core.rules import Metric
+from casewatch.core.statistics import percentile
 
 Cell: TypeAlias = Metric | None
 

@@ -16,10 +16,10 @@ from casewatch.contracts.model import Contract, EvalResult
 from casewatch.contracts.parsing import parse_contract
 from casewatch.contracts.reading import Reading, parse_signals, read_results
 from casewatch.contracts.records import Inputs, Record, Review, commit, joint_hash, now, standing_review
-from casewatch.errors import Problem, UsageError
-from casewatch.formats.files import decode, read_bytes
-from casewatch.results import EXIT_CODES, Status, worst
-from casewatch.values import encode
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import decode, read_bytes
+from casewatch.core.results import EXIT_CODES, Status, worst
+from casewatch.core.values import encode
 
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 

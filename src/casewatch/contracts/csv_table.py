@@ -9,7 +9,7 @@ from operator import itemgetter
 from casewatch.contracts.cells import Cell, csv_value, is_numeric, is_wordy
 from casewatch.contracts.model import Source
 from casewatch.contracts.tables import Row, Table
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
 from casewatch.formats.rows import DELIMITERS, HEADER_WITHIN, column_key, csv_rows, rows_from_header
 
 _SPLIT_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]+)?|0,[0-9]+)")

@@ -5,10 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from casewatch.contracts.model import STATUS, Action, Comparison, Contract, EvalResult, Rule, Signal, SignalCondition
-from casewatch.redaction import excerpt
-from casewatch.results import Status
-from casewatch.rules import Metric
-from casewatch.values import Json
+from casewatch.core.redaction import excerpt
+from casewatch.core.results import Status
+from casewatch.core.rules import Metric
+from casewatch.core.values import Json
 
 WHOLE_EVAL = "*"  # stands for the metric, where the eval itself is missing
 

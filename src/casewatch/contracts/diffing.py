@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from casewatch.contracts.decision import WHOLE_EVAL
 from casewatch.contracts.evidence import difference, refuse_doubts
+from casewatch.contracts.in_gate import loosened
 from casewatch.contracts.model import Column, Contract, EvalResult, camel
 from casewatch.contracts.parsing import policy_rules
-from casewatch.contracts.suite import loosened
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.rules import Metric, holds
-from casewatch.values import Json, same
-from casewatch.words import plural
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.rules import Metric, holds
+from casewatch.core.values import Json, same
+from casewatch.core.words import plural
 
 T = TypeVar("T")
 Direction: TypeAlias = Literal["regressed", "improved", "new", "unchanged"]

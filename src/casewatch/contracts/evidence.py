@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from casewatch.contracts.model import Comparison, EvalResult, Signal
-from casewatch.errors import UsageError, suggest
-from casewatch.rules import Metric
-from casewatch.values import is_number
+from casewatch.core.errors import UsageError, suggest
+from casewatch.core.rules import Metric
+from casewatch.core.values import is_number
 
 
 class Evidence(NamedTuple):

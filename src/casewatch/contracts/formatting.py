@@ -6,7 +6,7 @@ from typing import NamedTuple
 from casewatch.contracts.checking import Verdict
 from casewatch.contracts.decision import Decision, Outcome, shown
 from casewatch.contracts.parsing import comparisons
-from casewatch.words import plural
+from casewatch.core.words import plural
 
 _COLOURS = {"PASS": "green", "REQUIRES_APPROVAL": "yellow", "BLOCK": "red", "ERROR": "red"}
 _NEXT_STEPS = {

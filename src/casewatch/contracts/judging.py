@@ -7,10 +7,10 @@ from casewatch.contracts.evidence import Evidence, difference, refuse_doubts, wh
 from casewatch.contracts.model import Action, Contract, EvalResult, RequiredEval, Rule, Signal
 from casewatch.contracts.parsing import unknown_environment
 from casewatch.contracts.policy import apply_policy
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.results import Status, worst
-from casewatch.rules import holds
-from casewatch.words import plural
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.results import Status, worst
+from casewatch.core.rules import holds
+from casewatch.core.words import plural
 
 _MILDEST_FIRST: tuple[Action, ...] = ("warn", "require_approval", "block")
 

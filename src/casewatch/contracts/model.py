@@ -4,9 +4,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from casewatch.results import Status
-from casewatch.rules import Metric, Operator
-from casewatch.values import Json
+from casewatch.core.results import Status
+from casewatch.core.rules import Metric, Operator
+from casewatch.core.values import Json
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1)]
 Format: TypeAlias = Literal["csv", "json", "jsonl"]

@@ -9,11 +9,11 @@ from typing import NamedTuple, get_args
 from msgspec import UNSET
 
 from casewatch.contracts.model import STANDARD_ENVIRONMENTS, Comparison, Contract, PolicyRule, Source, camel
-from casewatch.errors import Problem, UsageError, suggest
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import read_text
+from casewatch.core.rules import Operator
+from casewatch.core.values import Json, KeyPath, dotted, is_number
 from casewatch.formats.documents import Document, parse_document
-from casewatch.formats.files import read_text
-from casewatch.rules import Operator
-from casewatch.values import Json, KeyPath, dotted, is_number
 
 _COMPOUND = (
     "required_evals on_violation allow_missing_baseline max_delta eval_name run_id not_equals has_header results_path"

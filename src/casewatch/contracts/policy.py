@@ -6,9 +6,9 @@ from casewatch.contracts.decision import PolicyStep, rule_in_words, shown, signa
 from casewatch.contracts.evidence import Evidence, difference, why_missing
 from casewatch.contracts.model import STATUS, Comparison, Contract, PolicyRule, Signal, SignalCondition
 from casewatch.contracts.parsing import policy_rules
-from casewatch.results import worst
-from casewatch.rules import Metric, Operator, holds
-from casewatch.values import Json, as_text, dotted
+from casewatch.core.results import worst
+from casewatch.core.rules import Metric, Operator, holds
+from casewatch.core.values import Json, as_text, dotted
 
 _OPPOSITE: dict[Operator, Operator] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 

@@ -7,17 +7,17 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from casewatch import limits
 from casewatch.contracts.adapters import ADAPTERS, Unrecognised, adapt, refuse_unfinished_run
 from casewatch.contracts.csv_table import csv_table
 from casewatch.contracts.model import Contract, EvalResult, Signal, Source, Sources
 from casewatch.contracts.sources import summarise
 from casewatch.contracts.tables import json_table, jsonl_table
-from casewatch.errors import Problem, UsageError, suggest
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import not_utf8, too_large
+from casewatch.core.values import Json
 from casewatch.formats.documents import Document, json_problem, parse_document
-from casewatch.formats.files import not_utf8, too_large
 from casewatch.formats.json_text import parse_json
-from casewatch.values import Json
 
 _EXTENSIONS = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _PLACED_WITHIN = 200_000  # characters; finding a fault's line means parsing the file again

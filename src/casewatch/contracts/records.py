@@ -10,12 +10,12 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.files import write_whole
+from casewatch.core.redaction import redacted
+from casewatch.core.results import Status
+from casewatch.core.values import encode
 from casewatch.formats.documents import read_struct
-from casewatch.formats.files import write_whole
-from casewatch.redaction import redacted
-from casewatch.results import Status
-from casewatch.values import encode
 
 # Geval's names, which pipelines already keep as artifacts.
 RECORD, APPROVAL, REJECTION = "geval-decision.json", "geval-approval.json", "geval-rejection.json"

@@ -10,11 +10,11 @@ from msgspec import UNSET
 from casewatch.contracts.cells import AmbiguousNumber, Cell, Tally, is_numeric
 from casewatch.contracts.model import Aggregate, Column, EvalResult, Filter, Fixed
 from casewatch.contracts.tables import Row, Table
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.redaction import excerpt
-from casewatch.rules import Metric, holds
-from casewatch.values import as_text
-from casewatch.words import plural
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.redaction import excerpt
+from casewatch.core.rules import Metric, holds
+from casewatch.core.values import as_text
+from casewatch.core.words import plural
 
 _BATCH = 4096  # rows; a column of this many is handled in one step
 

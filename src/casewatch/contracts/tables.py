@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 from casewatch.contracts.cells import Cell
 from casewatch.contracts.model import Source
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.values import Json, as_text, dotted, leaves
 from casewatch.formats.rows import jsonl_objects
-from casewatch.values import Json, as_text, dotted, leaves
 
 Row: TypeAlias = Sequence[Cell]  # a cell for each wanted column, and then the row's line (None in a JSON file)
 

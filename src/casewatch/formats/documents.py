@@ -10,12 +10,12 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import msgspec
 import yaml
 
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.formats.files import read_text
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import read_text
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, KeyPath, Numeral, dotted, map_leaves
 from casewatch.formats.json_text import RepeatedKey, parse_json
 from casewatch.formats.yaml_text import parse_yaml
-from casewatch.redaction import excerpt
-from casewatch.values import Json, KeyPath, Numeral, dotted, map_leaves
 
 T = TypeVar("T")
 _Children = dict[str | int, tuple[yaml.Node, yaml.Node]]  # where each starts, and its value

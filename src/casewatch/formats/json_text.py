@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from typing import NoReturn
 
-from casewatch import limits
+from casewatch.core import limits
+from casewatch.core.values import Json, encode, numeral
 from casewatch.formats.yaml_text import nesting
-from casewatch.values import Json, encode, numeral
 
 
 class RepeatedKey(ValueError):

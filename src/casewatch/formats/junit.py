@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from casewatch.redaction import redact
+from casewatch.core.redaction import redact
 
 # Built as text: ElementTree takes twice as long, and lets through characters that XML cannot hold.
 _SPECIAL = re.compile(r'[&<>"\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]')

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from casewatch import limits
-from casewatch.errors import Problem, UsageError
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.values import Json, normal
 from casewatch.formats.documents import json_problem
 from casewatch.formats.json_text import parse_json
-from casewatch.values import Json, normal
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # lines; above the header there may be a title, or Excel's "sep=;"

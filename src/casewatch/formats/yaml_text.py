@@ -8,9 +8,9 @@ import yaml
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.events import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, StreamEndEvent
 
-from casewatch import limits
-from casewatch.errors import Problem, UsageError
-from casewatch.values import Json, encode, numeral
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.values import Json, encode, numeral
 
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),

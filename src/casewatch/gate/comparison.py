@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from casewatch.baseline import Baseline
+from casewatch.core.results import Before, Comparison, Drift, Result, SuiteResult, Usage
+from casewatch.core.statistics import mcnemar
 from casewatch.gate.scores import tag_metric
-from casewatch.results import Before, Comparison, Drift, Party, Result, SuiteResult
-from casewatch.statistics import mcnemar
+from casewatch.storage.baseline import Baseline
 
 
 def _marked(result: Result, baseline: Baseline) -> Result:
@@ -37,7 +37,7 @@ def passed_before(results: Sequence[Result], baseline: Baseline) -> frozenset[st
     return frozenset(result.id for result, old in entries if old and old.status == "pass" and old.hash == result.hash)
 
 
-def compared(suite: SuiteResult, baseline: Baseline, gated: Collection[str] | None) -> SuiteResult:
+def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collection[str] | None) -> SuiteResult:
     """The suite's results beside a baseline. `gated` are the ids of all its gated cases, if those are known."""
     cases = tuple(_marked(result, baseline) for result in suite.cases)
     changed = [result for result in cases if result.change or result.drift]
@@ -46,7 +46,7 @@ def compared(suite: SuiteResult, baseline: Baseline, gated: Collection[str] | No
         return tuple(result.id for result in changed if result.change == change)
 
     old = baseline.header
-    sides: list[tuple[Literal["system", "grader"], Party | None, str | None, str | None]] = [
+    sides: list[tuple[Literal["system", "grader"], Usage | None, str | None, str | None]] = [
         ("system", suite.system, old.system, old.system_model),
         ("grader", suite.grader, old.grader, old.grader_model),
     ]

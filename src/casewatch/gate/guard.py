@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from casewatch.calls.callers import embedding_model
+from casewatch.core.model import Case, Gate, Suite
+from casewatch.core.results import Result
+from casewatch.core.rules import holds
+from casewatch.core.settings import System
+from casewatch.core.values import digest
+from casewatch.core.words import percent
 from casewatch.gate.scores import tag_metric
-from casewatch.model import Case, Gate, Suite
-from casewatch.results import Result
-from casewatch.rules import holds
-from casewatch.settings import System
-from casewatch.values import digest
-from casewatch.words import percent
 
 
-def weakenings(old: Suite, new: Suite) -> Iterator[str]:
+def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
     yield from _gate(old.gate, new.gate)
     yield from _contract(old, new)
     before, now = old.settings, new.settings
@@ -73,7 +73,7 @@ def _contract(old: Suite, new: Suite) -> Iterator[str]:
     if not (new.contract and new.gate.contract):
         yield "the contract was removed"
         return
-    from casewatch.contracts.suite import loosened, parse_suite_contract
+    from casewatch.contracts.in_gate import loosened, parse_suite_contract
 
     before = parse_suite_contract(old.contract, old.gate.contract)
     yield from (

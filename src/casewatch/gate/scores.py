@@ -4,23 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from casewatch.results import Result
-from casewatch.statistics import percentile
+from casewatch.core.results import Result
+from casewatch.core.statistics import percentile
 
 
 def tag_metric(tag: str) -> str:
     return f"tag.{tag}"
 
 
-def metrics_of(results: Sequence[Result], hopeful: bool = False) -> dict[str, float]:
-    """A suite's metrics over its gated results; if `hopeful`, as they would be were every error a pass."""
+def compute_metrics(results: Sequence[Result], errors_as_passes: bool = False) -> dict[str, float]:
+    """A suite's metrics over its gated results; if `errors_as_passes`, as they would be were every error a pass."""
     if not results:
         return {}
     scores: defaultdict[str, list[float]] = defaultdict(list)
     counts = {"pass": 0, "fail": 0, "error": 0}
     for result in results:
-        unjudged = result.unjudged if hopeful else 0
-        counts["pass" if hopeful and result.status == "error" else result.status] += 1
+        unjudged = result.unjudged if errors_as_passes else 0
+        counts["pass" if errors_as_passes and result.status == "error" else result.status] += 1
         scores["score"].append(result.score + unjudged)
         for tag in result.tags:
             scores[tag_metric(tag)].append(result.score + unjudged)

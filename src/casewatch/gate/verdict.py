@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from casewatch.gate.scores import metrics_of, tag_metric
-from casewatch.model import Gate, Suite
-from casewatch.results import Reason, Result, Scope, Status
-from casewatch.rules import Operator, holds
-from casewatch.words import percent, plural, some
+from casewatch.core.model import Gate, Suite
+from casewatch.core.results import Reason, Result, Scope, Status
+from casewatch.core.rules import Operator, holds
+from casewatch.core.words import percent, plural, some
+from casewatch.gate.scores import compute_metrics, tag_metric
 
 Metrics = dict[str, float]
 
@@ -48,9 +48,11 @@ def judge(
     errors = _errors(suite, gated, suite.gate.max_errors)
     if scope == "shard" or not gated:
         return [*filter(None, reasons), *errors]
-    broken = _broken(suite, gated, metrics, references, hopeful=False)
+    broken = _broken(suite, gated, metrics, references, errors_as_passes=False)
     if any(result.unjudged for result in gated):
-        certain = _broken(suite, gated, metrics_of(gated, hopeful=True), references, hopeful=True)
+        certain = _broken(
+            suite, gated, compute_metrics(gated, errors_as_passes=True), references, errors_as_passes=True
+        )
         doubtful = [reason for key, reason in broken.items() if key not in certain and reason.status != "PASS"]
         if doubtful and not errors:
             message = f"errors decide the outcome: with each counted as a failure, {doubtful[0].message}"
@@ -84,10 +86,10 @@ def _errors(suite: Suite, results: Sequence[Result], allowed: int) -> list[Reaso
 
 
 def _broken(
-    suite: Suite, gated: Sequence[Result], metrics: Metrics, references: References, hopeful: bool
+    suite: Suite, gated: Sequence[Result], metrics: Metrics, references: References, errors_as_passes: bool
 ) -> dict[object, Reason]:
-    """The rules that these metrics break, each under a key that is the same whether or not we are hopeful."""
-    lost = ("fail",) if hopeful else ("fail", "error")
+    """The rules that these metrics break, each under a key that is the same whether or not we are errors_as_passes."""
+    lost = ("fail",) if errors_as_passes else ("fail", "error")
     newly = [result.id for result in gated if result.status in lost and result.id in (references.passed_before or ())]
     known = metrics | {" newly failing": len(newly)}
     broken: dict[object, Reason] = {
@@ -96,7 +98,7 @@ def _broken(
         if not holds(known.get(rule.metric), rule.operator, rule.limit)
     }
     if suite.contract and suite.gate.contract:
-        from casewatch.contracts.suite import judge_suite, parse_suite_contract
+        from casewatch.contracts.in_gate import judge_suite, parse_suite_contract
 
         contract = parse_suite_contract(suite.contract, suite.gate.contract)
         findings = judge_suite(contract, suite.name, metrics, references.previous, references.main)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import duckdb
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 

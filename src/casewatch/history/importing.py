@@ -8,13 +8,13 @@ from pathlib import Path
 import duckdb
 from msgspec import Struct
 
-from casewatch.errors import Problem, UsageError
-from casewatch.formats.files import write_whole
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import write_whole
 from casewatch.history.database import FILE, TABLES, VERSION, Connection, cause_of, is_locked, literal
 from casewatch.history.pending import lines_of
 from casewatch.history.recording import BAD_ROWS, add, transaction
 from casewatch.history.store import open_history
-from casewatch.results_file import read_results
+from casewatch.storage.results import read_results
 
 
 class Imported(Struct, frozen=True):

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from casewatch.baseline import Baseline
-from casewatch.results import Point
+from casewatch.core.results import Point
+from casewatch.storage.baseline import Baseline
 
 BEHIND = "reports/history.duckdb is open in another program, so the latest runs have not joined it yet."
 LATER = "This run waits in reports/pending/, and joins the history when that can be written."

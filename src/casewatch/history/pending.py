@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import Struct, defstruct
 from msgspec.structs import fields, replace
 
-from casewatch.formats.files import write_whole
-from casewatch.results import Result, Run
-from casewatch.values import encode
+from casewatch.core.files import write_whole
+from casewatch.core.results import Result, Run
+from casewatch.core.values import encode
 
 VERSION = 1
 PLAIN = {

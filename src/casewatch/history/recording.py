@@ -8,10 +8,10 @@ from pathlib import Path
 import duckdb
 import msgspec
 
+from casewatch.core.results import Run, SuiteResult
+from casewatch.core.values import encode
 from casewatch.history.database import Connection, literal
 from casewatch.history.pending import COLUMNS, VERSION, Head, waiting
-from casewatch.results import Run, SuiteResult
-from casewatch.values import encode
 
 BAD_RUN = (msgspec.DecodeError, UnicodeError)
 BAD_ROWS = (duckdb.InvalidInputException, duckdb.ConstraintException, duckdb.ConversionException)

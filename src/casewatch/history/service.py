@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.values import encode
 from casewatch.history.past import LATER, Answer, Past
 from casewatch.history.store import open_history
-from casewatch.values import encode
 
 
 def _tell(past: dict[str, Past], notes: list[str]) -> None:

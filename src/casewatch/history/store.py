@@ -9,15 +9,15 @@ import duckdb
 import msgspec
 from msgspec.structs import replace
 
-from casewatch.baseline import Baseline, Entry, header_of
-from casewatch.errors import UsageError
+from casewatch.core.errors import UsageError
+from casewatch.core.project import make_ignored
+from casewatch.core.results import Point, Result, Run
+from casewatch.core.values import numeral
 from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, literal, set_damaged_aside
 from casewatch.history.past import BEHIND, Past
 from casewatch.history.pending import PLAIN, waiting
 from casewatch.history.recording import add_waiting
-from casewatch.project import make_ignored
-from casewatch.results import Point, Result, Run
-from casewatch.values import numeral
+from casewatch.storage.baseline import Baseline, Entry, make_header
 
 _TREND = 60  # runs
 _OLD_OUTPUT = 4000  # characters of the last run's outputs, which are only shown
@@ -92,7 +92,7 @@ class History:
             raise UsageError(f"the history {fault}; to list its runs and their suites: casewatch history")
         return str(found[0][0])
 
-    def last_sound(self, suite: str, digest: str) -> str | None:
+    def last_error_free(self, suite: str, digest: str) -> str | None:
         """The last complete, error-free run of exactly these files."""
         found = self.rows(f"""SELECT run_id FROM suites WHERE suite = {literal(suite)} AND digest = {literal(digest)}
             AND complete AND errors = 0 ORDER BY started DESC LIMIT 1""")
@@ -121,4 +121,4 @@ class History:
         summary = next(one for one in self.summary(point.run).suites if one.name == suite)
         rows = self.rows(f"""SELECT case_id, status, hash, left(output, {_OLD_OUTPUT}) FROM results
             WHERE run_id = {literal(point.run)} AND suite = {literal(suite)} AND NOT draft""")
-        return Baseline("the last run", False, header_of(summary), {row[0]: Entry(*row) for row in rows})
+        return Baseline("the last run", False, make_header(summary), {row[0]: Entry(*row) for row in rows})

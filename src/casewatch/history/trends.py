@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from casewatch.core.results import Scope, Status
 from casewatch.history.database import iso, literal
 from casewatch.history.store import History
-from casewatch.results import Scope, Status
 
 
 class Listed(Struct, frozen=True):

@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 
-from casewatch import limits
 from casewatch.checks import KINDS
-from casewatch.errors import Problem, UsageError, suggest
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import decode
 from casewatch.formats.documents import Document, parse_document
-from casewatch.formats.files import decode
 from casewatch.formats.json_text import json_or_text
 from casewatch.formats.rows import HEADER_WITHIN, Table, column_key, read_csv, read_jsonl
 from casewatch.formats.yaml_text import parse_yaml, plain_value

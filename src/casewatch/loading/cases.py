@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from casewatch.core.model import Case, Check, tag_name
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import CaseFile
+from casewatch.core.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
 from casewatch.formats.documents import Document
 from casewatch.loading.expectations import bound, read_checks, read_criteria, typed
 from casewatch.loading.references import References
-from casewatch.model import Case, Check, tag_name
-from casewatch.redaction import excerpt
-from casewatch.settings import CaseFile
-from casewatch.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
 
 _USES_EXPECTED = re.compile(r"\b(expected|reference)\b", re.IGNORECASE)
 _KEYS = {"input", "exact", "assert", "rubric", "expected"}

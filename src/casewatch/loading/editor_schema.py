@@ -3,9 +3,9 @@
 import msgspec
 
 from casewatch.checks import KINDS
+from casewatch.core.settings import CaseFile, SuiteFile
+from casewatch.core.values import Json
 from casewatch.loading.expectations import COMMON_OPTIONS
-from casewatch.settings import CaseFile, SuiteFile
-from casewatch.values import Json
 
 
 def editor_schema(kind: type[CaseFile] | type[SuiteFile]) -> Json:

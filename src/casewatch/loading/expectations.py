@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from casewatch.checks import KINDS
 from casewatch.checks.text import one_text, pattern
-from casewatch.errors import suggest
+from casewatch.core.errors import suggest
+from casewatch.core.model import Check
+from casewatch.core.redaction import excerpt
+from casewatch.core.results import SUITE_METRICS
+from casewatch.core.values import Json, KeyPath, is_number
 from casewatch.formats.documents import Document
-from casewatch.json_paths import compile_path, select
+from casewatch.formats.json_paths import compile_path, select
 from casewatch.loading.references import References
-from casewatch.model import Check
-from casewatch.redaction import excerpt
-from casewatch.results import SUITE_METRICS
-from casewatch.values import Json, KeyPath, is_number
 
 COMMON_OPTIONS = ("at", "extract", "name", "min")
 _NOT_CHECKS = ("exact", "rubric", "tool_results")

@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.model import Case
 from casewatch.formats.documents import MOST_PROBLEMS, too_many
 from casewatch.loading.case_files import EXTENSIONS, documents
 from casewatch.loading.cases import Shared, read_case
 from casewatch.loading.references import References
-from casewatch.model import Case
 
 SUITE_FILE = "_suite.yaml"
 _NEARLY_A_CASE = re.compile(

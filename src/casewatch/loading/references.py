@@ -3,12 +3,12 @@
 import base64
 import posixpath
 
-from casewatch import limits
-from casewatch.errors import Problem, UsageError
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import decode
+from casewatch.core.values import Json, KeyPath
 from casewatch.formats.documents import Document, parse_document
-from casewatch.formats.files import decode
 from casewatch.loading.tree import Tree
-from casewatch.values import Json, KeyPath
 
 _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp"}
 

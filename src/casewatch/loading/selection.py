@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from casewatch.errors import UsageError, suggest
-from casewatch.model import Case, Suite, tag_name
-from casewatch.project import Project
-from casewatch.values import digest, normal
+from casewatch.core.errors import UsageError, suggest
+from casewatch.core.model import Case, Suite, tag_name
+from casewatch.core.project import Project
+from casewatch.core.values import digest, normal
 
 
 class Targets(NamedTuple):

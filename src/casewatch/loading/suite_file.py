@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from casewatch.checks.own import a_command, a_function
+from casewatch.core.model import Gate, tag_name
+from casewatch.core.redaction import is_credential, remember, remember_url
+from casewatch.core.settings import KINDS, GateFile, OpenAI, SuiteFile, System
+from casewatch.core.values import Json, KeyPath, dotted
+from casewatch.core.variables import VARIABLE, Unset, fill_credentials, fill_settings
 from casewatch.formats.documents import Document
-from casewatch.json_paths import compile_path
+from casewatch.formats.json_paths import compile_path
 from casewatch.loading.cases import read_tags
-from casewatch.model import Gate, tag_name
-from casewatch.redaction import is_credential, remember, remember_url
-from casewatch.settings import KINDS, GateFile, OpenAI, SuiteFile, System
-from casewatch.values import Json, KeyPath, dotted
-from casewatch.variables import VARIABLE, Unset, fill_credentials, fill_settings
 
 _PAST_THE_HOST = re.compile(r"://[^/?]*|\}(?=[/?])")
 # Where the keys go that people put at the top level.

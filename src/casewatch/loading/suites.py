@@ -5,21 +5,21 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from casewatch.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import decode
+from casewatch.core.model import Suite
+from casewatch.core.project import Project
+from casewatch.core.settings import SuiteFile
+from casewatch.core.values import Json
 from casewatch.formats.documents import Document, parse_document
-from casewatch.formats.files import decode
 from casewatch.loading.cases import Shared
-from casewatch.loading.coherence import check_files, check_gate, check_needs, read_contract, read_prompts
 from casewatch.loading.expectations import read_checks, read_criteria
 from casewatch.loading.folder import SUITE_FILE as SUITE_FILE
 from casewatch.loading.folder import is_hidden, load_cases, outside
 from casewatch.loading.references import References
 from casewatch.loading.suite_file import read_gate, read_settings
 from casewatch.loading.tree import Disk, Tree
-from casewatch.model import Suite
-from casewatch.project import Project
-from casewatch.settings import SuiteFile
-from casewatch.values import Json
+from casewatch.loading.validation import check_files, check_gate, check_needs, read_contract, read_prompts
 
 
 def suite_names(names: Iterable[str]) -> list[str]:
@@ -69,7 +69,7 @@ def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:
     problems: list[Problem] = []
     for suite in suites:
         if suite.contract and suite.gate.contract:
-            from casewatch.contracts.suite import eval_names, parse_suite_contract
+            from casewatch.contracts.in_gate import eval_names, parse_suite_contract
 
             users = {other.name for other in suites if other.gate.contract == suite.gate.contract}
             users |= set(found) - {other.name for other in suites}
@@ -84,7 +84,7 @@ def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:
     return problems
 
 
-def shared_by(settings: SuiteFile, document: Document, references: References) -> Shared:
+def read_shared(settings: SuiteFile, document: Document, references: References) -> Shared:
     checks = tuple(check for check, _ in read_checks(settings.assert_, document, references))
     return Shared(checks, read_criteria(settings.rubric, document), settings.grader_prompt, settings.repeat)
 
@@ -101,7 +101,7 @@ def _load_suite(
         document.problems = error.problems
     raw = document.value if isinstance(document.value, dict) else {}
     stand_in = SuiteFile(system=None, assert_=raw.get("assert"), rubric=raw.get("rubric"))  # type: ignore[arg-type]
-    shared = shared_by(settings or stand_in, document, references)
+    shared = read_shared(settings or stand_in, document, references)
     gate = read_gate(settings.gate if settings else None, document)
     if settings:
         check_files(settings, document, project, references)

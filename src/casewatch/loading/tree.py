@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from casewatch import limits
-from casewatch.errors import Problem, UsageError, suggest
-from casewatch.formats.files import read_bytes, too_large
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import read_bytes, too_large
 
 
 def _is_entered(folder: str) -> bool:

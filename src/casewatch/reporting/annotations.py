@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from casewatch.core.results import Run
 from casewatch.reporting import phrases
 from casewatch.reporting.console import inert
-from casewatch.results import Run
 
 _MOST = 10  # of each severity; GitHub drops the rest
 _LONGEST = 3000

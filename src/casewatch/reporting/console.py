@@ -4,7 +4,7 @@ import re
 
 import click
 
-from casewatch.redaction import redact
+from casewatch.core.redaction import redact
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # GitHub obeys "::" at the start of a line and "##[" anywhere; Azure Pipelines obeys "##vso[".

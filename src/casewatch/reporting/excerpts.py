@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from casewatch.core.results import Reason, Result, Run, SuiteResult
+from casewatch.core.values import Json, as_text
+from casewatch.core.words import plural
 from casewatch.reporting import phrases
-from casewatch.results import Reason, Result, Run, SuiteResult
-from casewatch.values import Json, as_text
-from casewatch.words import plural
 
 T = TypeVar("T", Reason, SuiteResult)
 

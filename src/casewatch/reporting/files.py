@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from casewatch.formats.files import write_whole
+from casewatch.core.files import write_whole
+from casewatch.core.results import Run
 from casewatch.reporting.junit import junit_report
 from casewatch.reporting.markdown import summary
 from casewatch.reporting.page import page
-from casewatch.results import Run
-from casewatch.results_file import results_json
+from casewatch.storage.results import results_json
 
 REPORTS: dict[str, Callable[[Run], str | bytes | Iterable[str | bytes]]] = {
     "results.json": results_json,

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from casewatch.core.results import Result, Run, SuiteResult
+from casewatch.core.words import plural
 from casewatch.formats.junit import JunitCase, JunitSuite, junit_xml
 from casewatch.reporting import excerpts, phrases
-from casewatch.results import Result, Run, SuiteResult
-from casewatch.words import plural
 
 MOST_BYTES = 29_000_000  # GitLab reads no file of 30 MB
 _DETAIL = 3_000_000  # characters of input and output in all; escaping can make six bytes of one

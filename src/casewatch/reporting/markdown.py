@@ -7,10 +7,10 @@ So all that is not a plain word or number is set as code.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from casewatch.core.results import Result, Run, Status, SuiteResult
+from casewatch.core.words import percent, plural
 from casewatch.reporting import excerpts, phrases
 from casewatch.reporting.console import inert
-from casewatch.results import Result, Run, Status, SuiteResult
-from casewatch.words import percent, plural
 
 MOST_CHARACTERS = 60_000  # a GitHub comment holds 65,536, and the job adds a few lines
 _OPEN, _FOLDED = 5, 25  # failures shown at once, and behind a click
@@ -100,7 +100,7 @@ def _breakdown(run: Run, suite: SuiteResult, facts: list[str]) -> str:
         for name, value in phrases.check_metrics(suite).items()
     ]
     parties = (("System", suite.system), ("Grader", suite.grader))
-    lines = [phrases.party_line(role, party, run) for role, party in parties if party and not party.recorded]
+    lines = [phrases.usage_line(role, party, run) for role, party in parties if party and not party.recorded]
     return _folded(
         "Tags, checks and calls",
         [

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from casewatch.core.results import Point, Run, SuiteResult, Usage
+from casewatch.core.rules import holds
+from casewatch.core.values import Json, as_text, encode
+from casewatch.core.words import dollars, percent
 from casewatch.reporting import excerpts, phrases
 from casewatch.reporting.console import inert
-from casewatch.results import Party, Point, Run, SuiteResult
-from casewatch.rules import holds
-from casewatch.values import Json, as_text, encode
-from casewatch.words import dollars, percent
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -136,9 +136,9 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
     }
 
 
-def _usage(role: str, party: Party, run: Run) -> Json:
+def _usage(role: str, party: Usage, run: Run) -> Json:
     if party.recorded or party.name.startswith("replay "):
-        return role, phrases.party_line(role, party, run).removeprefix(f"{role}: "), {}
+        return role, phrases.usage_line(role, party, run).removeprefix(f"{role}: "), {}
     served = f", served as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
     counted = party.input_tokens or party.output_tokens or not party.calls
     figures = {

@@ -3,9 +3,9 @@
 import shlex
 from datetime import datetime, timedelta
 
-from casewatch.results import SUITE_METRICS, Party, Result, Run, SuiteResult
-from casewatch.values import as_text
-from casewatch.words import age, dollars, percent, plural, some
+from casewatch.core.results import SUITE_METRICS, Result, Run, SuiteResult, Usage
+from casewatch.core.values import as_text
+from casewatch.core.words import age, dollars, percent, plural, some
 
 GROUPS = ("critical failure", "newly failing", "error", "failure", "known failure", "draft", "pass")
 QUIET_AFTER = timedelta(days=10)  # a weekly job that is three days late
@@ -100,13 +100,13 @@ def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
     return lines
 
 
-def cache_age(party: Party, run: Run) -> str | None:
+def cache_age(party: Usage, run: Run) -> str | None:
     """Of the oldest reply that was reused; None if all arrived in this run, and equal requests shared them."""
     seconds = datetime.fromisoformat(run.started).timestamp() - party.oldest if party.oldest and run.started else 0
     return age(seconds) if seconds > 0 else None
 
 
-def party_line(role: str, party: Party, run: Run) -> str:
+def usage_line(role: str, party: Usage, run: Run) -> str:
     if party.recorded:
         return f"{role}: verdicts replayed, not live; recorded {party.recorded}"
     if party.name.startswith("replay "):

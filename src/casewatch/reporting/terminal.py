@@ -12,12 +12,12 @@ from typing import Any
 
 import click
 
+from casewatch.core.results import Result, Run, Status, SuiteResult
+from casewatch.core.values import Json, as_text
+from casewatch.core.words import percent, plural
 from casewatch.reporting import phrases
 from casewatch.reporting.console import inert, say
 from casewatch.reporting.excerpts import next_step
-from casewatch.results import Result, Run, Status, SuiteResult
-from casewatch.values import Json, as_text
-from casewatch.words import percent, plural
 
 COLOURS: dict[Status, str] = {"PASS": "green", "REQUIRES_APPROVAL": "yellow", "ERROR": "magenta", "BLOCK": "red"}
 _IN_FULL = 5  # failures shown with input, expected and actual
@@ -150,7 +150,7 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     yield from phrases.comparison_lines(run, suite)
     for role, party in (("system", suite.system), ("grader", suite.grader)):
         if party and (role == "system" or party.calls or party.cached or party.recorded):
-            yield phrases.party_line(role, party, run)
+            yield phrases.usage_line(role, party, run)
     if suite.calibration:
         yield suite.calibration
     if run.scope != "filtered":

@@ -4,10 +4,10 @@ import html
 import urllib.request
 from http.client import HTTPException
 
+from casewatch.core.results import Run
+from casewatch.core.values import encode
 from casewatch.reporting import phrases
 from casewatch.reporting.console import inert
-from casewatch.results import Run
-from casewatch.values import encode
 
 
 def notify(url: str, run: Run, project: str) -> str | None:

@@ -8,11 +8,11 @@ from typing import Literal, Protocol, TypeAlias
 
 from msgspec.structs import replace
 
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.settings import System
-from casewatch.values import Json
-from casewatch.variables import Unset
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.settings import System
+from casewatch.core.values import Json
+from casewatch.core.variables import Unset
 
 Send: TypeAlias = Callable[[Request], Awaitable[Reply]]
 Fault: TypeAlias = Literal[

@@ -4,14 +4,14 @@ import shlex
 import shutil
 import sys
 
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.redaction import excerpt
-from casewatch.settings import System
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import System
+from casewatch.core.values import Json, as_text, encode
+from casewatch.core.variables import fill_credentials
 from casewatch.systems import CallError, Send
 from casewatch.systems.processes import Child
-from casewatch.values import Json, as_text, encode
-from casewatch.variables import fill_credentials
 
 
 def arguments(command: list[Json] | str) -> list[str]:

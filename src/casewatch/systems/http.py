@@ -3,15 +3,15 @@
 import re
 from urllib.parse import quote
 
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import System
+from casewatch.core.values import Json, as_text, encode, map_leaves
+from casewatch.core.variables import fill_credentials
+from casewatch.formats.json_paths import select
 from casewatch.formats.json_text import parse_json
-from casewatch.json_paths import select
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.redaction import excerpt
-from casewatch.settings import System
 from casewatch.systems import CallError, Send, web
-from casewatch.values import Json, as_text, encode, map_leaves
-from casewatch.variables import fill_credentials
 
 SLOT = re.compile(r"\{\{\s*((?:id|input)(?:[.\[][^\s{}]*)?)\s*\}\}")
 _PAGE = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)

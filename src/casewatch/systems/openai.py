@@ -8,16 +8,16 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from casewatch.formats.files import read_text
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.redaction import excerpt, remember
-from casewatch.settings import System
+from casewatch.core.files import read_text
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.redaction import excerpt, remember
+from casewatch.core.settings import System
+from casewatch.core.values import Json, encode
+from casewatch.core.variables import fill_credentials, value_of
 from casewatch.systems import CallError, Send, web
 from casewatch.systems.openai_api import APIS, FILTERED
 from casewatch.systems.replies import optional_text, with_usage
-from casewatch.values import Json, encode
-from casewatch.variables import fill_credentials, value_of
 
 if TYPE_CHECKING:
     from casewatch.systems.openai_client import Client

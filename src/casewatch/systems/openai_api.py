@@ -2,12 +2,12 @@
 
 import re
 
-from casewatch.messages import as_messages
-from casewatch.model import Reply
-from casewatch.redaction import excerpt
+from casewatch.core.messages import as_messages
+from casewatch.core.model import Reply
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, as_text
 from casewatch.systems import CallError
 from casewatch.systems.replies import optional_text, tool_calls, with_usage
-from casewatch.values import Json, as_text
 
 FILTERED = "[refused by the provider's content filter]"
 # Some chat templates put the opening tag in the prompt, so that only the closing one comes back.

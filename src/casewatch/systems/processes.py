@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from casewatch import limits
-from casewatch.redaction import redact
+from casewatch.core import limits
+from casewatch.core.redaction import redact
 from casewatch.systems import CallError
 
 _STDERR_KEPT = 16_384

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from casewatch import limits
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.redaction import excerpt
-from casewatch.settings import System
+from casewatch.core import limits
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import System
+from casewatch.core.values import Json, encode
 from casewatch.systems import CallError, Send
 from casewatch.systems.processes import Child
-from casewatch.values import Json, encode
 
 _WORKER = Path(__file__).with_name("worker") / "main.py"
 _IMPORT_SECONDS = 300

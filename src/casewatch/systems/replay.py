@@ -7,17 +7,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from casewatch import limits
-from casewatch.errors import Problem, UsageError
-from casewatch.formats.files import read_text, write_whole
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import read_text, write_whole
+from casewatch.core.model import Reply, Request
+from casewatch.core.project import Project
+from casewatch.core.redaction import redact
+from casewatch.core.settings import System
+from casewatch.core.values import Json, as_text, digest, encode, is_number, same
 from casewatch.formats.rows import jsonl_objects
-from casewatch.model import Reply, Request
-from casewatch.project import Project
-from casewatch.redaction import redact
-from casewatch.settings import System
 from casewatch.systems import CallError, Send
 from casewatch.systems.replies import optional_text
-from casewatch.values import Json, as_text, digest, encode, is_number, same
 
 VERSION = 1
 _BESIDE_OUTPUT = ("output", "tool_calls", "context", "usage")

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from casewatch.core.model import Reply, ToolCall
+from casewatch.core.redaction import excerpt
+from casewatch.core.settings import System
+from casewatch.core.values import Json, as_text, dotted, is_number, leaves
+from casewatch.formats.json_paths import output_json, select
 from casewatch.formats.json_text import parse_json
-from casewatch.json_paths import output_json, select
-from casewatch.model import Reply, ToolCall
-from casewatch.redaction import excerpt
-from casewatch.settings import System
 from casewatch.systems import CallError
-from casewatch.values import Json, as_text, dotted, is_number, leaves
 
 _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "reasoning"})
 

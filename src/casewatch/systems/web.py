@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from casewatch import limits
-from casewatch.redaction import excerpt, is_credential, remember, remember_url
+from casewatch.core import limits
+from casewatch.core.redaction import excerpt, is_credential, remember, remember_url
+from casewatch.core.variables import fill_credentials
 from casewatch.systems import CallError, Fault
-from casewatch.variables import fill_credentials
 
 _SPENT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"

@@ -1,0 +1,44 @@
+"""Checks that an output is near a reference."""
+
+import math
+
+import msgspec
+
+from casewatch.calls.callers import Callers, embedding_model
+from casewatch.checks.registry import Answer, Score, Unreadable, check
+from casewatch.checks.text import one_text
+from casewatch.core.model import Reply, Request
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import normal
+from casewatch.systems import CallError
+
+
+@check(one_text, min=0.8)
+def fuzzy(answer: Answer, expected: str, *, case_sensitive: bool = True) -> Score:
+    from rapidfuzz.distance import Levenshtein
+
+    fold = normal if case_sensitive else lambda text: normal(text).casefold()
+    score = Levenshtein.normalized_similarity(fold(answer.text), fold(expected))
+    return Score(score, f"has an edit similarity of {score:.2f} to {excerpt(expected, 60)}")
+
+
+def _direction(reply: Reply) -> list[float]:
+    """An embedding, scaled to length 1. As the call's validator, it also keeps a useless one out of the cache."""
+    vector = msgspec.json.decode(reply.output)
+    if None in vector or not (size := math.hypot(*vector)):
+        raise CallError(f"the embedding model gave no usable vector: {excerpt(vector)}")
+    return [x / size for x in vector]
+
+
+@check(one_text, min=0.8)
+async def similar(answer: Answer, expected: str, callers: Callers) -> Score:
+    if answer.is_blank:
+        raise Unreadable("the output is blank")
+    model = embedding_model(callers.suite.settings)
+    assert model  # loading has checked
+    embed = callers.other(model)
+    a, b = [_direction(await embed(Request("", text), _direction)) for text in (answer.text, expected)]
+    if len(a) != len(b):
+        raise CallError("the embeddings are of unequal length; if the model has changed, run with --fresh")
+    score = min(max(math.fsum(x * y for x, y in zip(a, b, strict=True)), 0.0), 1.0)
+    return Score(score, f"has a cosine similarity of {score:.2f} to {excerpt(expected, 60)}")

@@ -1,0 +1,41 @@
+"""Inputs as conversations, and the images in them."""
+
+from casewatch.core.values import Json, as_text, leaves, map_leaves
+
+_PARTS = ("text", "image_url", "input_audio", "file", "input_text", "input_image", "input_file")
+
+
+def is_image(value: Json) -> bool:
+    """Images travel as data URLs."""
+    return isinstance(value, str) and value.startswith("data:image/") and ";base64," in value[:40]
+
+
+def as_messages(value: Json) -> list[dict[str, Json]]:
+    """An input as a conversation in the shape of Chat Completions: itself if it is one, else one user message."""
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
+        return [item | {"content": _content(item["content"])} if item.get("content") else item for item in value]
+    return [{"role": "user", "content": _content(value)}]
+
+
+def _content(value: Json) -> Json:
+    if isinstance(value, str) and not is_image(value):
+        return value
+    parts = value if isinstance(value, list) else [value]
+    if value is parts and parts and all(isinstance(part, dict) and part.get("type") in _PARTS for part in parts):
+        return parts
+    images = [leaf for _, leaf in leaves(value) if is_image(leaf)]
+    if not images:
+        return as_text(value)
+    if all(isinstance(part, str) for part in parts):
+        text = "\n".join(part for part in parts if not is_image(part))
+    else:
+        text = as_text(without_images(value))
+    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+    return [{"type": "text", "text": text}, *pictures] if text else pictures
+
+
+def without_images(value: Json) -> Json:
+    def label(leaf: Json) -> Json:
+        return f"[{leaf[5 : leaf.index(';')]}, {len(leaf) * 3 // 4000 + 1} kB]" if is_image(leaf) else leaf
+
+    return map_leaves(value, label)

@@ -1,0 +1,46 @@
+"""Paths into JSON outputs, for `at:` and `output:`, and reading an output as JSON."""
+
+import re
+from functools import cache
+from typing import Any
+
+from casewatch.core.values import Json, map_leaves
+from casewatch.formats.json_text import parse_json
+
+_FENCED = re.compile(r"```(?:[A-Za-z0-9]*[ \t]*\r?\n|(?i:json))?(.*)```", re.DOTALL)
+_IN_EACH = re.compile(r"([^?|(]*\[\*?\])\.[^\[\]|]+")  # such as items[*].name
+_NULL = object()
+
+
+def output_json(text: str) -> Json:
+    """The whole text as JSON, with or without one code fence around it. Raises ValueError."""
+    text = text.strip()
+    fenced = _FENCED.fullmatch(text)
+    return parse_json(fenced[1] if fenced else text)
+
+
+@cache
+def compile_path(path: str) -> Any:
+    import jmespath
+
+    try:
+        return jmespath.compile(path)
+    except ValueError:
+        message = (
+            f'cannot be "{path}", which is not a JMESPath; write it like reply.text, items[0].name or "odd-key".id'
+        )
+        raise ValueError(message) from None
+
+
+def select(value: Json, path: str) -> Json:
+    """Raises LookupError where the path leads nowhere, which is not the same as leading to null."""
+    expression = compile_path(path)
+    try:
+        found = expression.search(value)
+        if found is None and expression.search(map_leaves(value, lambda x: _NULL if x is None else x)) is None:
+            raise LookupError(path)
+    except (ValueError, TypeError):  # a function of the path met a value of the wrong type
+        raise LookupError(path) from None
+    if found == [] and (each := _IN_EACH.fullmatch(path)) and select(value, each[1]):
+        raise LookupError(path)  # no item has that key, though JMESPath gives an empty list for it
+    return found

@@ -1,0 +1,131 @@
+"""`--base REF`: hold a change for approval if it weakens the gate."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from casewatch.calls.callers import Callers, embedding_model, scorers
+from casewatch.calls.fingerprint import code_files
+from casewatch.calls.watching import watched
+from casewatch.core import limits
+from casewatch.core.errors import UsageError
+from casewatch.core.files import decode
+from casewatch.core.model import Case, Suite
+from casewatch.core.project import Project, parse_dotenv
+from casewatch.core.results import Reason
+from casewatch.core.settings import System
+from casewatch.core.values import Json
+from casewatch.core.words import some
+from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
+from casewatch.loading.selection import Targets
+from casewatch.loading.suites import SUITE_FILE, load_suites, suite_names
+from casewatch.loading.tree import Commit
+from casewatch.runner.case import each, run_case
+
+
+def _held(suite: str | None, message: str, file: str | None = None) -> Reason:
+    return Reason("gate_weakened", suite, message, "REQUIRES_APPROVAL", file or f"evals/{suite}/{SUITE_FILE}")
+
+
+def load_base(
+    project: Project, base: Commit, targets: Targets, overrides: Mapping[str, Json]
+) -> tuple[dict[str, Suite], list[Reason]]:
+    """The suites as they were, and what is to be said of those that are gone or cannot be read."""
+    suites, reasons = {}, []
+    names = suite_names(base.names("evals"))
+    for name in names:
+        if name in targets.parts:
+            try:
+                (suites[name],) = load_suites(_as_it_was(project, base), [name], overrides, base)
+            except UsageError as error:
+                reasons.append(_held(name, f"the suite cannot be compared with {base.ref}: {error.problems[0]}"))
+        elif not (project.root / "evals" / name / SUITE_FILE).exists():
+            reasons.append(_held(name, f"the suite {name} was removed"))
+    for path in base.changed_unseen():
+        reasons.append(_held(None, f"{path}, a submodule or a link whose old cases cannot be read, was changed", path))
+    if not names:  # the project is new, or was elsewhere in the repository
+        gone = base.deleted(f"**/evals/*/{SUITE_FILE}", from_top=True)
+        reasons += (_held(None, f"the suite of {path} was moved or removed", path) for path in gone)
+    return suites, reasons
+
+
+def _as_it_was(project: Project, base: Commit) -> Project:
+    """A `.env` that is in git is part of the change, and may set a threshold or a grader."""
+    if base.has(".env"):
+        return project._replace(env=parse_dotenv(decode(base.read(".env"), ".env")) | dict(os.environ))
+    if (project.root / ".env").exists() and not base.is_untracked(".env"):
+        return project._replace(env=dict(os.environ))
+    return project
+
+
+async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers: Callers) -> list[Reason]:
+    """Cases that were taken out or changed are run in their old form, on the present system and grader."""
+    callers.prompts = old.prompts | callers.prompts
+    reasons = [_held(new.name, change) for change in find_weakenings(old, new)]
+    reasons += (
+        _held(new.name, f"{name}, which judges outputs, was changed", name)
+        for name in _changed_judges(old, base, project)
+    )
+    if unseen := _no_longer_watched(old.settings.system, new.settings.system, project):
+        reasons.append(_held(new.name, f"the cache no longer sees a change to {some(unseen)}"))
+    doubtful: list[tuple[Case, str]] = []
+    for case, how in touched(old, new):
+        if old.gate.is_critical(case.tags):
+            reasons.append(_held(new.name, f"the critical case {case.id} was {how}", case.file))
+        else:
+            doubtful.append((case, how))
+    hidden: dict[str, Reason] = {}
+    least = floors(old)
+
+    async def try_old_form(item: tuple[Case, str]) -> None:
+        case, how = item
+        outcome = shortfall(await run_case(case, callers), least) if _has_judges(case, callers) else "cannot be judged"
+        if outcome:
+            message = f"the case {case.id} was {how}, and in its old form it {outcome}"
+            hidden[case.id] = _held(new.name, message, case.file)
+
+    await each(doubtful, try_old_form, new.settings.concurrency)
+    return reasons + [hidden[case_id] for case_id in sorted(hidden)]
+
+
+def _no_longer_watched(old: System, new: System, project: Project) -> list[str]:
+    """What could now change with the answers still coming from the cache."""
+    if not (old.watch and new.watch) or (old.watch, old.watch_env) == (new.watch, new.watch_env):
+        return []
+    root, before = project.root, [old.watch] if isinstance(old.watch, str) else old.watch
+    files: set[Path] = set()
+    for pattern in before:
+        with suppress(UsageError):  # what it matched is gone
+            files |= watched([pattern, *(other for other in before if other.startswith("!"))], root)
+    files -= watched(new.watch, root) | code_files(new, root)
+    names = sorted(Path(os.path.relpath(file, root)).as_posix() for file in files)
+    return names + [f"${name}" for name in old.watch_env if name not in new.watch_env]
+
+
+def _has_judges(case: Case, callers: Callers) -> bool:
+    """Whether the present suite still has the models that an old case needs."""
+    if case.rubric and not callers.grader:
+        return False
+    return all(check.kind != "similar" for check in case.checks) or bool(embedding_model(callers.suite.settings))
+
+
+def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:
+    """The files of the grader and of the user's own checks that differ from the base."""
+    root, grader = project.root, old.settings.grader
+    changed = []
+    files: set[Path] = {file for judge in (*scorers(old), grader) if judge for file in code_files(judge, root)}
+    if grader:
+        files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
+        patterns = [grader.watch] if isinstance(grader.watch, str) else grader.watch or []
+        changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", "..", "!"))))
+        with suppress(UsageError):  # what it watched is gone, so its settings have changed too
+            files.update(watched(patterns, root))
+    for file in sorted(file for file in files if file.is_file() and file.is_relative_to(root)):
+        name = file.relative_to(root).as_posix()
+        if base.has(name):
+            if base.read(name, limits.ROWS_BYTES).replace(b"\r\n", b"\n") != file.read_bytes().replace(b"\r\n", b"\n"):
+                changed.append(name)
+        elif name.startswith("../") or not base.is_untracked(name):
+            changed.append(name)
+    return changed

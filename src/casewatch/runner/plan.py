@@ -1,0 +1,129 @@
+"""All that is settled before the first call: which cases run, and what they are compared with."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.model import Case, Suite
+from casewatch.core.project import Project
+from casewatch.core.results import Reason, Scope
+from casewatch.history.past import Past
+from casewatch.loading.selection import Targets, choose, in_shard
+from casewatch.loading.suites import load_suites
+from casewatch.loading.tree import Commit, Disk
+from casewatch.runner.options import Options
+from casewatch.storage import baseline as baselines
+from casewatch.storage.baseline import Baseline, make_baseline, parse_baseline
+from casewatch.storage.results import read_results
+
+
+class Job(NamedTuple):
+    """One suite's part of a run."""
+
+    suite: Suite
+    cases: list[Case]  # in the order in which they start
+    baseline: Baseline | None
+    old: Suite | None  # the suite at `--base`
+
+
+class Plan(NamedTuple):
+    project: Project
+    options: Options
+    jobs: list[Job]
+    scope: Scope
+    base: Commit | None
+    held: list[Reason]  # what the guard has found already
+
+
+def make_plan(project: Project, options: Options, targets: Targets, past: Callable[[str], Past]) -> Plan:
+    filtered = bool(options.tags or options.failed or targets.narrowed)
+    if filtered and (options.base or options.shard):
+        raise UsageError(
+            f"{'--base' if options.base else '--shard'} judges whole suites; leave out tags, paths and --failed"
+        )
+    suites = load_suites(project, targets.suites, options.overrides())
+    if options.repeat:
+        suites = [replace(s, cases=tuple(replace(case, repeat=options.repeat) for case in s.cases)) for s in suites]
+    _refuse_pointless(suites, options, filtered)
+    base = Commit(project.root, options.base) if options.base is not None else None
+    olds: dict[str, Suite] = {}
+    held: list[Reason] = []
+    if base and not options.shard:  # `merge` guards the whole
+        from casewatch.runner.base_check import load_base
+
+        olds, held = load_base(project, base, targets, options.grader_overrides())
+    given = _given_baselines(options, suites)
+    jobs = []
+    for suite, cases in zip(suites, choose(suites, targets, options.tags).values(), strict=True):
+        failing = set(past(suite.name).failing) if options.failed or options.fail_fast else set()
+        if options.failed:
+            cases = [case for case in cases if case.id in failing]
+        if options.shard:
+            cases = [case for case in cases if in_shard(suite.name, case.id, options.shard)]
+        # Drafts go last, so that a budget is spent on what gates. Cases of two calls start before those of one.
+        urgent = options.fail_fast
+        cases.sort(
+            key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing, not c.rubric)
+        )
+        baseline = given.get(suite.name) or _stored_baseline(project, suite, base, held)
+        if cases or not filtered:
+            jobs.append(Job(suite, cases, baseline, olds.get(suite.name)))
+    if not jobs:
+        raise UsageError("no case is selected: the history has no failing case among these")
+    scope: Scope = "filtered" if filtered else "shard" if options.shard else "full"
+    return Plan(project, options, jobs, scope, base, [] if options.shard else held)
+
+
+def find_empty_suites(suites: list[Suite]) -> list[Problem]:
+    if not suites:
+        return [Problem("there is no suite: no folder in evals/ has a _suite.yaml; try: casewatch init")]
+    return [
+        Problem(
+            f"the suite has no cases; add one with: casewatch add {suite.name}/NAME", f"{suite.folder}/_suite.yaml", 1
+        )
+        for suite in suites
+        if not suite.cases
+    ]
+
+
+def _refuse_pointless(suites: list[Suite], options: Options, filtered: bool) -> None:
+    problems = find_empty_suites(suites)
+    for suite in suites:
+        file = f"{suite.folder}/_suite.yaml"
+        if options.fresh and suite.settings.system.replay:
+            problems.append(Problem("--fresh cannot ask a `replay` system again; name the other suites", file, 1))
+        if options.record and suite.settings.grader and suite.settings.grader.replay:
+            problems.append(Problem("--record needs a live grader; name one with --grader-model", file, 1))
+    if not (problems or filtered or any(not case.draft for suite in suites for case in suite.cases)):
+        problems.append(Problem("every case is a draft, so nothing is gated; move some in with: casewatch promote"))
+    if problems:
+        raise UsageError(*problems)
+
+
+def _given_baselines(options: Options, suites: list[Suite]) -> dict[str, Baseline]:
+    if not options.baseline:
+        return {}
+    run, name = read_results(options.baseline), str(options.baseline)
+    if run.partial:
+        raise UsageError(Problem("holds a partial run, which cannot be a baseline", name))
+    found = {suite.name: make_baseline(suite, options.baseline.name) for suite in run.suites}
+    if not any(suite.name in found for suite in suites):
+        raise UsageError(Problem(f"has no results for {', '.join(suite.name for suite in suites)}", name))
+    return found
+
+
+def _stored_baseline(project: Project, suite: Suite, base: Commit | None, held: list[Reason]) -> Baseline | None:
+    """The one at `--base`, so that a change cannot bring its own. Only a suite's first comes from the change."""
+    name, disk = f"{suite.folder}/{baselines.FILE}", Disk(project.root)
+    if base and base.has(name):
+        try:
+            return parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
+        except UsageError as error:  # an error here would also stop the change that mends it
+            message = f"the baseline at {base.ref} cannot be read, so this change's own is used: {error}"
+            held.append(Reason("gate_weakened", suite.name, message, "REQUIRES_APPROVAL", name))
+    if disk.exists(name):
+        return parse_baseline(disk.read(name, limits.ROWS_BYTES), name, "the baseline")
+    return None

@@ -1,1 +1,0 @@
-"""The steps of a run that stand between the engine and the pipeline."""

@@ -1,1 +1,0 @@
-"""What `init` lays into a project: the kit, the CI jobs, and an example or a suite for the user's own system."""

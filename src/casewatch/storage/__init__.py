@@ -1,0 +1,1 @@
+"""The files that casewatch writes and reads back. Each carries the version of its format."""

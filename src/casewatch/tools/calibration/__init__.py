@@ -1,0 +1,1 @@
+"""Checking the grader against people's labels."""

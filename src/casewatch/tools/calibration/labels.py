@@ -1,0 +1,229 @@
+"""People's labels: the sheet that they fill in, and any CSV that has their labels beside a grader's verdicts.
+
+A spreadsheet rewrites what it saves. So the outputs are kept, exactly, in `_labelled_outputs.jsonl` in the suite, and a
+row of the sheet names its output by a key.
+"""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from casewatch.core import limits
+from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.files import read_text, write_whole
+from casewatch.core.messages import without_images
+from casewatch.core.model import Suite, ToolCall
+from casewatch.core.redaction import excerpt, redacted
+from casewatch.core.results import Result
+from casewatch.core.values import Json, as_text, digest, encode, normal
+from casewatch.formats.rows import column_key, jsonl_objects, read_csv
+
+VERSION = 1
+OUTPUTS = "_labelled_outputs.jsonl"
+WORDS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1"), True),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "0"), False),
+}
+_KEY = re.compile(r"v(\d{1,9})-([0-9a-f]{12})-(\d{1,9})")  # the format's version, the output, and the criterion
+_CELL = 16_000  # characters; Excel holds 32,767 UTF-16 units
+_LIVE = re.compile(r"\s*[-=+@＝＋－＠]|\s*[(.,$€£]?\d[\w\s.,:/%()+-]{0,30}$|[\t\r']")  # a formula, a number or a date
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
+
+
+class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A real output, with all that the grader is shown beside it."""
+
+    version: int
+    key: str
+    case: str
+    input: Json
+    expected: Json = None
+    context: Json = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    output: str
+    criteria: tuple[str, ...]
+
+
+class Label(NamedTuple):
+    sample: Sample
+    criterion: int  # from 0
+    passed: bool | None  # None is not labelled yet
+    file: str
+    line: int
+
+
+class Pair(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A person's verdict and the grader's on one thing."""
+
+    id: str
+    file: str
+    line: int
+    human: bool
+    grader: bool | None  # None where it gave no verdict
+    criterion: str | None = None
+    output: str | None = None
+    reason: str | None = None  # the grader's
+
+
+def samples_of(suite: Suite, results: Sequence[Result]) -> list[Sample]:
+    """The graded outputs, shuffled. Choosing them by the grader's verdict would bias its rates."""
+    cases, samples = {case.id: case for case in suite.cases}, []
+    for result in results:
+        case = cases.get(result.id)
+        if case and case.hash == result.hash and result.grading and result.output is not None:
+            sample = Sample(
+                version=VERSION,
+                key="",
+                case=case.id,
+                input=redacted(case.input),
+                expected=redacted(case.expected),
+                context=result.context,
+                tool_calls=result.tool_calls,
+                output=result.output,
+                criteria=redacted(case.rubric),
+            )
+            samples.append(msgspec.structs.replace(sample, key=digest(sample)[:12]))
+    return sorted(samples, key=lambda sample: sample.key)
+
+
+def read_samples(root: Path, suite: Suite) -> dict[str, Sample]:
+    name, samples = f"{suite.folder}/{OUTPUTS}", {}
+    if (root / name).exists():
+        for line, row in jsonl_objects(io.StringIO(read_text(root / name, name, limits.ROWS_BYTES)), name):
+            if isinstance(row.get("version"), int) and row["version"] > VERSION:
+                raise UsageError(Problem("was written by a newer casewatch; upgrade", name, line))
+            try:
+                sample = msgspec.convert(row, Sample)
+            except msgspec.ValidationError as error:
+                raise UsageError(Problem(f"is damaged ({error}); restore it from git", name, line)) from None
+            samples[sample.key] = sample
+    return samples
+
+
+def write_sheet(path: Path, root: Path, suite: Suite, samples: Sequence[Sample]) -> None:
+    """A row for each criterion of each output. It shows nothing of the grader's verdict, which would sway people."""
+    if path.exists():
+        raise UsageError(Problem("exists, and may hold labels; name a new file", str(path)))
+    shown = {
+        "input": [without_images(sample.input) for sample in samples],
+        "reference": [without_images(sample.expected) for sample in samples],
+        "context": [sample.context for sample in samples],
+        "tool_calls": [[{"name": c.name, "args": c.args} for c in sample.tool_calls] or None for sample in samples],
+        "output": [sample.output for sample in samples],
+    }
+    shown = {name: column for name, column in shown.items() if any(value is not None for value in column)}
+    text = io.StringIO()
+    # With every cell quoted, a spreadsheet that splits at semicolons finds no formula after one either.
+    sheet = csv.writer(text, quoting=csv.QUOTE_ALL)
+    sheet.writerow(["key", "case", *shown, "criterion", "label", "note"])
+    for sample, *values in zip(samples, *shown.values(), strict=True):
+        for number, criterion in enumerate(sample.criteria, 1):
+            cells = map(_cell, (sample.case, *values, criterion))
+            sheet.writerow([f"v{VERSION}-{sample.key}-{number}", *cells, "", ""])
+    every = read_samples(root, suite) | {sample.key: sample for sample in samples}
+    write_whole(root / suite.folder / OUTPUTS, (encode(every[key]) + b"\n" for key in sorted(every)))
+    write_whole(path, "\ufeff" + text.getvalue())  # by that mark Excel knows UTF-8
+
+
+def _cell(value: Json) -> str:
+    text = "" if value is None else _CONTROL.sub(" ", as_text(value).replace("\r\n", "\n"))
+    if len(text) > _CELL:
+        text = f"{text[:_CELL]} [cut here; the whole is in {OUTPUTS}]"
+    return f"'{text}" if _LIVE.match(text) else text
+
+
+def _essence(cell: str) -> str:
+    """What no spreadsheet changes in a cell."""
+    return re.sub(r"[^a-z0-9]", "", normal(cell).lower())
+
+
+def _rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line, and its cells under these columns."""
+    name, wanted = str(path), [*columns, *optional]
+    table = read_csv(io.StringIO(read_text(path, limit=limits.ROWS_BYTES), newline=""), name, wanted)
+    places = {column_key(column): index for index, column in enumerate(table.header)}
+    for column in columns:
+        if column_key(column) not in places:
+            raise UsageError(Problem(f'has no column "{column}"{suggest(column, table.header)}', name, table.line))
+    found = {column: places[column_key(column)] for column in wanted if column_key(column) in places}
+    for line, cells in table.rows:
+        yield line, {column: normal(cells[index]) for column, index in found.items()}
+
+
+def word_of(cell: str) -> str:
+    """A label however it was typed or exported: `Pass.` is `pass`, and `1.0` is `1`."""
+    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", cell).strip().casefold())
+
+
+def _verdict(cell: str, words: Mapping[str, bool]) -> bool | None:
+    if cell and word_of(cell) not in words:
+        passed, failed = (next(word for word in words if words[word] is value) for value in (True, False))
+        raise ValueError(f'{excerpt(cell, 40)} is no verdict; write "{passed}" or "{failed}", or leave it empty')
+    return words.get(word_of(cell))
+
+
+def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[Label]:
+    """Each criterion of each output once. Raises UsageError with every bad row."""
+    labels: dict[tuple[str, int], Label] = {}
+    problems = []
+    for path in paths:
+        for line, row in _rows(path, ("key", "output", "criterion", "label")):
+            try:
+                label = Label(*_named(row, samples), _verdict(row["label"], WORDS), str(path), line)
+                first = labels.setdefault((label.sample.key, label.criterion), label)
+                if first.passed is None:
+                    labels[label.sample.key, label.criterion] = label
+                elif label.passed not in (None, first.passed):
+                    raise ValueError(f"{first.file}:{first.line} has the opposite label; settle on one")
+            except ValueError as fault:
+                problems.append(Problem(str(fault), str(path), line))
+    if problems:
+        raise UsageError(*problems)
+    return list(labels.values())
+
+
+def _named(row: Mapping[str, str], samples: Mapping[str, Sample]) -> tuple[Sample, int]:
+    key = _KEY.fullmatch(row["key"].lower())
+    if key and int(key[1]) > VERSION:
+        raise ValueError("this row was written by a newer casewatch; upgrade")
+    sample, number = (samples.get(key[2]), int(key[3]) - 1) if key else (None, 0)
+    if not sample or not 0 <= number < len(sample.criteria):
+        raise ValueError(f"the key {excerpt(row['key'], 40)} names no output in this suite's {OUTPUTS}")
+    for column, text in (("output", sample.output), ("criterion", sample.criteria[number])):
+        if _essence(row[column]) != _essence(_cell(text)):
+            raise ValueError(f"the {column} is not the one that this row's key names; undo the edit or the sorting")
+    return sample, number
+
+
+def read_verdicts(
+    path: Path, human: str, grader: str, where: Mapping[str, Collection[str]], words: Mapping[str, bool]
+) -> tuple[list[Pair], list[bool]]:
+    """The rows that people labelled; and for every row, labelled or not, whether the grader passed it."""
+    if column_key(human) == column_key(grader):
+        raise UsageError(f'"{human}" is named as both the labels and the verdicts, so it would agree with itself')
+    pairs, passes, problems = [], [], []
+    for line, row in _rows(path, (human, grader, *where), optional=("id",)):
+        if any(row[column].casefold() not in values for column, values in where.items()):
+            continue
+        try:
+            label, verdict = _verdict(row[human], words), _verdict(row[grader], words)
+        except ValueError as fault:
+            problems.append(Problem(f"{fault} (--pass and --fail name other words)", str(path), line))
+            continue
+        if label is not None or verdict is not None:
+            passes.append(bool(verdict))
+        if label is not None:
+            pairs.append(
+                Pair(id=row.get("id") or f"line {line}", file=str(path), line=line, human=label, grader=verdict)
+            )
+    if problems:
+        raise UsageError(*problems)
+    if not pairs:
+        raise UsageError(Problem(f'no row{" that --where selects" * bool(where)} has a label in "{human}"', str(path)))
+    return pairs, passes

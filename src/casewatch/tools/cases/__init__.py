@@ -1,0 +1,1 @@
+"""Adding, checking, promoting and pruning cases."""

@@ -1,0 +1,78 @@
+"""Moving drafts into the gate."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import yaml
+
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import decode
+from casewatch.core.model import Case, Suite
+from casewatch.core.project import Project
+from casewatch.core.values import encode
+from casewatch.loading.tree import Disk
+from casewatch.tools.cases.changes import Change
+from casewatch.tools.cases.examples import judge_examples
+from casewatch.tools.cases.new_cases import UNFINISHED
+
+
+class Promotion(NamedTuple):
+    change: Change
+    moves: list[tuple[Case, str]]  # each draft, and its new file
+    refused: list[tuple[Case, str]]  # each draft, and why
+
+
+def plan_promotion(project: Project, suite: Suite, drafts: Sequence[Case]) -> Promotion:
+    faults = [
+        (case, f'it is tagged "{UNFINISHED}"; do what its notes say, and remove the tag')
+        for case in drafts
+        if UNFINISHED in case.tags
+    ]
+    ready = {case.id: case for case in drafts if UNFINISHED not in case.tags}
+    faults += [(ready[one.id], one.fault) for one in judge_examples(project, suite, [*ready.values()]) if not one.holds]
+    faulty = {case.id for case, _ in faults}
+    sound = [case for case in drafts if case.id not in faulty]
+    # A file of rows moves as a whole.
+    rows, willing = Counter(case.file for case in suite.cases), Counter(case.file for case in sound)
+    moves = []
+    for case in sound:
+        if willing[case.file] < rows[case.file]:
+            faults.append((case, "its file has other rows that are not being promoted; move the row by hand"))
+        else:
+            moves.append((case, f"{suite.folder}/{case.file.split('/', 3)[3]}"))
+    disk, files = Disk(project.root), {case.file: new for case, new in moves}
+    change = Change(suite.name, {new: _moved(disk, old, new) for old, new in files.items()}, removed=files.keys())
+    if moves:
+        after = {case.id: case for case in change.tried(project).cases}
+        for case, _ in moves:
+            if not (moved := after.get(case.id)) or moved.draft or moved.hash != case.hash:
+                raise UsageError(Problem("would not be the same case outside drafts/; move it by hand", case.file))
+    return Promotion(change, moves, faults)
+
+
+def _moved(disk: Disk, old: str, new: str) -> bytes:
+    """The file as it is, but with each `{file: path}` still leading to the same file."""
+    data = disk.read(old)
+    if b"file" not in data or not old.lower().endswith((".yaml", ".yml")):
+        return data
+    text = decode(data, old)
+    paths = {node.start_mark.index: node for root in yaml.compose_all(text, yaml.BaseLoader) for node in _paths(root)}
+    for start, node in sorted(paths.items(), reverse=True):
+        target = posixpath.join(posixpath.dirname(old), node.value.replace("\\", "/"))
+        path = posixpath.relpath(target, posixpath.dirname(new))
+        text = text[:start] + encode(path).decode() + text[node.end_mark.index :]
+    return text.encode() if paths else data
+
+
+def _paths(node: yaml.Node) -> Iterator[yaml.Node]:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _paths(item)
+    elif isinstance(node, yaml.MappingNode):
+        for key, item in node.value:
+            if len(node.value) == 1 and key.value == "file" and isinstance(item, yaml.ScalarNode):
+                yield item
+            else:
+                yield from _paths(item)

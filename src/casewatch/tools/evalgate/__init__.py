@@ -1,0 +1,1 @@
+"""EvalGate's commands: reading a repository, and drafting cases from a quality profile."""

@@ -1,0 +1,1 @@
+"""Turning logs and other tools' suites into cases."""

@@ -1,0 +1,165 @@
+"""A whole promptfoo config as a change to a suite, which is made where there is none."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from casewatch.calls.callers import embedding_model
+from casewatch.core.errors import Problem, UsageError
+from casewatch.core.model import Suite
+from casewatch.core.values import Json
+from casewatch.core.words import percent
+from casewatch.tools.cases.case_text import yaml_text
+from casewatch.tools.cases.changes import Change
+from casewatch.tools.cases.new_cases import adding
+from casewatch.tools.importers.promptfoo import Gap
+from casewatch.tools.importers.promptfoo.cases import EMBEDDINGS, MOST_CASES, Carried, Setting, carried, mapping, merged
+from casewatch.tools.importers.promptfoo.providers import label, parts, system_for
+from casewatch.tools.importers.promptfoo.sources import Sources, listed, read_data
+
+_READ = ("providers", "targets", "prompts", "tests", "defaultTest", "scenarios", "evaluateOptions")
+_HARMLESS = ("description", "tags", "metadata", "outputPath", "sharing", "writeLatestResults", "$schema")
+_CHANGE_THE_TESTS = ("extensions", "nunjucksFilters")
+
+
+class Imported(NamedTuple):
+    change: Change
+    cases: list[Carried]  # the new ones
+    known: int  # cases that the suite has from an earlier import
+    lost: list[str]  # what is in no case and no setting
+    notes: list[str]
+
+
+def import_config(path: Path, root: Path, name: str, suite: Suite | None, use_vars: bool) -> Imported:
+    config, sources = read_data(path), Sources(path, root)
+    if not isinstance(config, dict) or not config.keys() & {"tests", "scenarios"}:
+        raise UsageError(Problem("is no promptfoo config with `tests`; a log ends in .csv or .jsonl", str(path), 1))
+    try:
+        return _imported(config, path.name, sources, name, suite, use_vars)
+    except (UsageError, Gap) as error:
+        problems = error.problems if isinstance(error, UsageError) else [Problem(f"cannot be imported: {error}")]
+        raise UsageError(*(problem._replace(file=problem.file or str(path)) for problem in problems)) from None
+
+
+def _imported(config: Json, source: str, sources: Sources, name: str, suite: Suite | None, use_vars: bool) -> Imported:
+    lost = [f"`{key}`" for key in config if key not in (*_READ, *_HARMLESS)]
+    default = mapping(sources.data(config.get("defaultTest")), "defaultTest")
+    grader = mapping(default.get("options"), "options").get("provider")
+    providers = [
+        p for entry in listed(config.get("providers") or config.get("targets")) for p in _provider(entry, sources)
+    ]
+    gaps = [f"the config has `{key}`" for key in _CHANGE_THE_TESTS if config.get(key)]
+    settings: dict[str, Json] = {}
+    if suite:
+        embedder = embedding_model(suite.settings)
+        can_grade, embeds = bool(suite.settings.grader), embedder.openai.model if embedder and embedder.openai else None
+        notes = [f"The cases run against the system in {suite.folder}/_suite.yaml, not the config's providers."]
+        if suite.gate.minimum < 1:
+            notes.append(
+                f"promptfoo wants every test to pass; this suite's threshold is {percent(suite.gate.minimum)}."
+            )
+    elif use_vars:
+        raise UsageError("--vars is for a suite whose own system takes the variables; name one with --suite")
+    else:
+        settings["system"], providers = _system(providers, config.get("env"), lost)
+        settings |= _graders(grader, settings["system"], config.get("env"))
+        can_grade, embeds, notes = "grader" in settings, EMBEDDINGS, []
+    gaps += [f"the provider has `{k}`" for k in ("transform", "prompts") if any(k in parts(p)[1] for p in providers)]
+    prompts: list[str | None] = _prompts(config.get("prompts"), sources, lost) if not use_vars else [None]
+    if not prompts:
+        prompts, gaps = [None], [*gaps, "no prompt could be read, so the input is the variables"]
+    repeat = mapping(config.get("evaluateOptions"), "evaluateOptions").get("repeat")
+    setting = Setting(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
+    found: dict[str, Carried] = {}
+    for count, one in enumerate(
+        one for test in _tests(config, default, sources, lost) for one in carried(test, setting)
+    ):
+        found[one.case.name] = one
+        if count >= MOST_CASES:
+            raise UsageError(f"makes more than the limit of {MOST_CASES:,} cases")
+    if not found:
+        raise UsageError("has no test that can be imported" + "".join(f"; {what}" for what in lost))
+    ids = {case.id for case in suite.cases} if suite else set()
+    cases = [one for one in found.values() if one.case.name not in ids]
+    change = adding(name, [one.case for one in cases])
+    if not suite:
+        change.added[f"evals/{name}/_suite.yaml"] = yaml_text(_needed(settings, cases, grader, notes)).encode()
+    return Imported(change, cases, len(found) - len(cases), lost, notes)
+
+
+def _provider(entry: Json, sources: Sources) -> list[Json]:
+    is_data = isinstance(entry, str) and entry.endswith((".yaml", ".yml", ".json"))
+    return listed(sources.data(entry)) if is_data else [entry]
+
+
+def _system(providers: list[Json], env: Json, lost: list[str]) -> tuple[Json, list[Json]]:
+    """The first provider that can be a system, since a suite has one."""
+    chosen, faults = None, []
+    for provider in providers:
+        try:
+            system = system_for(provider, env)
+        except Gap as gap:
+            faults.append(f"the provider {label(provider)}: {gap}")
+            continue
+        if chosen:
+            model = system.get("openai", {}).get("model")
+            how = f"; try it with: casewatch run --set system.openai.model={model}" if model else ""
+            faults.append(f"the provider {label(provider)}: a suite has one system{how}")
+        chosen = chosen or (system, [provider])
+    if not chosen:
+        fix = "make a suite for your system with `casewatch init`, and name it with --suite"
+        raise UsageError(*faults, f"no provider can be a system here; {fix}")
+    lost += faults
+    return chosen
+
+
+def _graders(named: Json, system: Json, env: Json) -> dict[str, Json]:
+    try:
+        grader = system if named is None else system_for(named, env)
+    except Gap:
+        grader = {}
+    if named is None and "openai" in grader:  # the system's temperature and stop words are not for grading
+        grader = {"openai": {key: value for key, value in grader["openai"].items() if key != "params"}}
+    embeddings = system_for({"id": f"openai:{EMBEDDINGS}", "config": {"omitDefaults": True}}, env)["openai"]
+    return ({"grader": grader} if "openai" in grader else {}) | {"embeddings": embeddings}
+
+
+def _needed(settings: dict[str, Json], cases: list[Carried], grader: Json, notes: list[str]) -> dict[str, Json]:
+    """The settings that some case uses."""
+    checks = {word.removeprefix("not_") for one in cases for check in one.case.fields["assert"] for word in check}
+    used = {
+        "system": True,
+        "grader": any(one.case.fields["rubric"] for one in cases),
+        "embeddings": "similar" in checks,
+    }
+    if used["grader"] and grader is None:
+        notes.append("The config names no grader, so the system's model grades itself; choose one in _suite.yaml.")
+    model = settings["system"].get("openai", {})
+    if "base_url" in model and "api_key_env" not in model:
+        notes.append("If the server needs a key, name its variable with `api_key_env` in _suite.yaml.")
+    return {key: value for key, value in settings.items() if used[key]}
+
+
+def _prompts(given: Json, sources: Sources, lost: list[str]) -> list[str | None]:
+    found: list[str | None] = []
+    for entry in list(given) if isinstance(given, dict) else listed(given) or ["{{prompt}}"]:
+        try:
+            found += sources.prompts(entry)
+        except Gap as gap:
+            lost.append(f"a prompt: {gap}")
+    return found
+
+
+def _tests(config: Json, default: Json, sources: Sources, lost: list[str]) -> Iterator[dict[str, Json]]:
+    def each(entries: Json, base: Json) -> Iterator[dict[str, Json]]:
+        for entry in listed(entries):
+            try:
+                yield from (merged(base, mapping(test, "a test"), sources) for test in sources.tests(entry))
+            except Gap as gap:
+                lost.append(f"tests: {gap}")
+
+    yield from each(config.get("tests"), default)
+    for entry in listed(config.get("scenarios")):
+        for scenario in (mapping(item, "a scenario") for item in listed(sources.data(entry))):
+            for base in each(scenario.get("config") or [{}], default):
+                yield from each(scenario.get("tests") or [{}], base)

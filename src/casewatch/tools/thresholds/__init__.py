@@ -1,0 +1,1 @@
+"""Setting what the gate compares with: the baseline and the threshold."""

@@ -1,0 +1,48 @@
+"""What a released casewatch stored must open in every later one. Never edit a sample: add a migration.
+
+The sample's labels follow from how each of its outputs was made up.
+"""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+SAMPLES = sorted((Path(__file__).parents[1] / "samples").iterdir())
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
+def stored(request, project):
+    shutil.copytree(request.param, project.root, dirs_exist_ok=True)
+    project.write("reports/history.duckdb", gzip.decompress((project.root / "history.duckdb.gz").read_bytes()))
+    return json.loads(project.read("results.json"))
+
+
+def holds(new, old):
+    """All that was stored is still there. Later versions may add fields."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+def test_the_history_and_the_results_open_whole(stored, project):
+    for source in (stored["id"], "results.json"):
+        assert holds(project.casewatch("report", source, "--json").json, stored)
+    assert [point["fresh"] for point in project.run().suite["trend"]] == [True, False]
+
+
+def test_the_baseline_still_matches_its_cases_and_its_system(stored, project):
+    for flags in ((), ("--baseline", "results.json")):
+        comparison = project.run(*flags).suite["comparison"]
+        assert comparison["binding"]
+        assert [comparison[key] for key in ("new", "edited", "removed", "newly_failing", "changed")] == [[]] * 5
+
+
+def test_the_recording_the_labels_and_the_calibration_still_serve(stored, project):
+    replayed = project.run("--set", "grader.replay=verdicts.jsonl")
+
+    assert replayed.statuses == {case["id"]: case["status"] for case in stored["suites"][0]["cases"]}
+    assert "100% agreement on 8 labels" in project.run().suite["calibration"]
+    assert project.casewatch("calibrate", "--labels", "evals/s/_labels.csv", "--min-labels", "8").code == 0
