@@ -48,7 +48,7 @@ def test_what_the_gate_allows_is_xfail_so_the_exit_code_is_the_verdict(suite):
     assert done.code == 0, done.text
     assert outcomes == {"test_own": "PASSED", "gate": "PASSED", "build/good": "PASSED", "bad": "XFAIL", "idea": "XFAIL"}
     assert not results(suite)["partial"]
-    assert suite.run().json["calls"] == {"system": 0, "grader": 0, "cached": 3}
+    assert suite.run().json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 3}
 
 
 def test_a_red_gate_fails_with_its_cases_which_explain_themselves(suite):

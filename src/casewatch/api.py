@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypeAlias, TypedDict, Unpack
 
 import msgspec
 
@@ -14,6 +14,7 @@ from casewatch.core.errors import UsageError, suggest
 from casewatch.core.project import find_project
 from casewatch.core.results import Run
 from casewatch.core.values import encode
+from casewatch.formats.json_text import parse_json
 from casewatch.runner.options import Options
 from casewatch.runner.run import run_evals
 from casewatch.runner.stop import Stop
@@ -43,21 +44,13 @@ class Arguments(TypedDict, total=False):
     dask: str | None
 
 
-class _Limits(msgspec.Struct):
-    """What the command line's parser would have refused."""
-
-    repeat: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
-    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
-
-
 def run(*targets: Place, **arguments: Unpack[Arguments]) -> Run:
     """Run suites, paths or SUITE/ID (all, if none is named), judge the gate and write the reports.
 
     A red run is returned like a green one: look at `status`. Bad configuration raises UsageError.
     """
     stop = Stop()
-    work = _prepared(targets, arguments, stop)
+    work = _prepare(targets, arguments, stop)
     # A thread of its own leaves the caller's event loop alone, whether or not that is running.
     with stop.on_signals(), ThreadPoolExecutor(1) as pool:
         try:
@@ -74,7 +67,7 @@ def run(*targets: Place, **arguments: Unpack[Arguments]) -> Run:
 async def run_async(*targets: Place, **arguments: Unpack[Arguments]) -> Run:
     """As `run`, without blocking the event loop. Cancelling it stops the run, and waits for the reports."""
     stop = Stop()
-    running = asyncio.get_running_loop().run_in_executor(None, _prepared(targets, arguments, stop))
+    running = asyncio.get_running_loop().run_in_executor(None, _prepare(targets, arguments, stop))
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
@@ -83,7 +76,7 @@ async def run_async(*targets: Place, **arguments: Unpack[Arguments]) -> Run:
         raise
 
 
-def _prepared(targets: Sequence[Place], arguments: Arguments, stop: Stop) -> Callable[[], Run]:
+def _prepare(targets: Sequence[Place], arguments: Arguments, stop: Stop) -> Callable[[], Run]:
     for name in arguments.keys() - Arguments.__optional_keys__:
         raise TypeError(f'unknown argument "{name}"{suggest(name, Arguments.__optional_keys__)}')
     given: dict[str, Any] = dict(arguments)
@@ -91,11 +84,10 @@ def _prepared(targets: Sequence[Place], arguments: Arguments, stop: Stop) -> Cal
     if not root.is_dir():  # looking upwards from a mistyped folder could find another project
         raise UsageError(f'root: there is no folder "{root}"')
     given["targets"] = [os.fspath(target) for target in targets]
-    given["settings"] = [f"{key}={encode(value).decode()}" for key, value in given.get("settings", {}).items()]
+    given["settings"] = parse_json(encode(dict(given.get("settings", {}))).decode())
     if isinstance(given.get("tags"), str):
         given["tags"] = [given["tags"]]
     try:
-        msgspec.convert(given, _Limits)
         options = msgspec.convert(given, Options, dec_hook=lambda _, place: Path(place))
     except msgspec.ValidationError as error:
         raise UsageError(str(error).replace("`$.", "`")) from None

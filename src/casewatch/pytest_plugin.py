@@ -169,7 +169,6 @@ def _load(project: Project, report: bool) -> list[Suite]:
 
 
 def _test_case(result: Result, judged: SuiteResult | None) -> None:
-    from casewatch.core.values import as_text
     from casewatch.reporting import phrases
 
     if result.status == "pass":
@@ -177,11 +176,10 @@ def _test_case(result: Result, judged: SuiteResult | None) -> None:
     why = "\n".join(phrases.why(result))
     if result.draft or (judged and judged.status == "PASS"):
         pytest.xfail(_inert(f"{'a draft' if result.draft else 'the gate allows it'}: {why}"))
-    actual = "(no answer)" if result.output is None else phrases.actual(result) or "(blank)"
-    parts = {"input": result.input, "expected": result.expected, "actual": actual, "why": why}
-    lines = [f"{label:10}" + as_text(value).replace("\n", "\n" + " " * 10) for label, value in parts.items()]
     # The first line is the one that pytest's summary shows.
-    pytest.fail(_inert("\n".join([why.partition("\n")[0], *lines])), pytrace=False)
+    pytest.fail(
+        _inert("\n".join([why.partition("\n")[0], phrases.lay_out(phrases.case_fields(result))])), pytrace=False
+    )
 
 
 def _is_gated(suite: Suite) -> bool:

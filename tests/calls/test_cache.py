@@ -135,12 +135,12 @@ def test_edits_cost_only_the_calls_that_they_must(project, server):
     project.model_suite(server)
     project.case("a", input="so sorry", rubric=["Says sorry"])
     project.case("twin", input="so sorry", rubric=["Says sorry"])
-    assert project.run().json["calls"] == {"system": 1, "grader": 1, "cached": 2}
+    assert project.run().json["calls"] == {"system": 1, "grader": 1, "model": 0, "cached": 2}
 
     project.case("a", input="so sorry", rubric=["Says sorry"], tags="new", assert_=[{"contains": "so"}])
-    assert project.run().json["calls"] == {"system": 0, "grader": 0, "cached": 4}
+    assert project.run().json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 4}
     project.case("a", input="so sorry", rubric=["Says so"])
-    assert project.run().json["calls"] == {"system": 0, "grader": 1, "cached": 3}
+    assert project.run().json["calls"] == {"system": 0, "grader": 1, "model": 0, "cached": 3}
     assert project.run("--set", "cache_days=0").json["calls"]["system"] == 1
 
 
@@ -248,7 +248,7 @@ def test_an_interrupted_run_keeps_what_it_paid_for(project, server, number, code
         partial = project.casewatch("report", "--json")
         assert (partial.json["partial"], partial.json["status"], partial.suite["passed"]) == (True, "ERROR", 5)
     assert project.casewatch("accept").code == 3
-    assert project.run().json["calls"] == {"system": 15, "grader": 0, "cached": 5}
+    assert project.run().json["calls"] == {"system": 15, "grader": 0, "model": 0, "cached": 5}
 
 
 def test_latency_is_kept_and_the_age_of_a_reply_is_shown(project, server):

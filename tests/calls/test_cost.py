@@ -62,7 +62,7 @@ def test_a_dry_run_says_what_would_be_called_and_why(project, server):
     found = project.run("--dry-run").json
     swapped = project.run("--dry-run", "--set", "system.openai.model=n").json
 
-    assert found["calls"] == {"system": 1, "grader": 1, "cached": 2}
+    assert found["calls"] == {"system": 1, "grader": 1, "model": 0, "cached": 2}
     assert found["would_call"][0] == {
         "suite": "s",
         "id": "new",

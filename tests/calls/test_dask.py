@@ -63,7 +63,7 @@ def test_a_cluster_gives_a_local_runs_results_though_a_worker_is_killed(project,
             process.kill()
             process.communicate()
     assert not (project.root / "answered.log").exists()
-    assert project.run().json["calls"] == {"system": 1, "grader": 0, "cached": 29}
+    assert project.run().json["calls"] == {"system": 1, "grader": 0, "model": 0, "cached": 29}
 
     local = project.run("--fresh")
 

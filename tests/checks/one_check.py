@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from casewatch.checks.apply import apply
+from casewatch.checks.registry import Answer
 from casewatch.core.model import Reply
 from casewatch.formats.documents import parse_document
 from casewatch.loading.cases import Shared, read_case
@@ -25,7 +26,7 @@ def checked(check, output, **reply):
     case, problems = _load(check)
     assert not problems, problems
     output = output if isinstance(output, str) else json.dumps(output)
-    return asyncio.run(apply(case.checks[0], case, Reply(output, **reply), None))
+    return asyncio.run(apply(case.checks[0], Answer(case, Reply(output, **reply), None, 0, output)))
 
 
 def refusal(check):

@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casewatch.contracts import UsageError
-from casewatch.contracts.in_gate import eval_names, judge_suite, loosened, parse_suite_contract
+from casewatch.contracts.in_gate import judge_suite, loosened
+from casewatch.contracts.parsing import parse_contract
 
 
 def contract(*rules, suites=("support",), **keys):
     required = [{"name": name, "rules": rules} for name in suites]
     document = {"version": 1, "name": "gate", "required_evals": required, "on_violation": {"action": "block"}, **keys}
-    return parse_suite_contract(json.dumps(document), "contract.json")
+    return parse_contract(json.dumps(document), "contract.json", for_suite=True)
 
 
 def rule(operator=">=", baseline="fixed", **keys):
@@ -35,7 +36,7 @@ def test_previous_and_main_are_different_runs():
 
 def test_suites_share_a_contract_and_none_goes_unjudged():
     terms = contract(rule(threshold=0.5), suites=("support", "search"))
-    assert eval_names(terms) == ["support", "search"]
+    assert [required.name for required in terms.required_evals] == ["support", "search"]
     assert statuses(terms, "search", {"score": 0.5}, None, None) == []
     assert statuses(terms, "billing", {"score": 0.5}, None, None) == ["ERROR"]
 

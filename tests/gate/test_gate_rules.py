@@ -6,6 +6,7 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from casewatch.contracts.parsing import parse_contract
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Case, Check, Gate, Reply, Suite
 from casewatch.core.results import Before, CheckResult, Usage
@@ -14,15 +15,15 @@ from casewatch.core.settings import OpenAI, Price, SuiteFile, System
 from casewatch.gate.comparison import compare_with_baseline
 from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
 from casewatch.gate.scores import compute_metrics
-from casewatch.gate.summary import summarize
-from casewatch.runner.case import Trial, build_result, not_run
+from casewatch.gate.summary import Baselines, summarize
+from casewatch.runner.case import build_result, make_trial, not_run
 from casewatch.storage.baseline import baseline_lines, make_baseline, parse_baseline
 
 PARTY = Usage(name="system", fingerprint="f0", model="m0")
 TRIALS = {
-    "p": Trial(Reply("right"), (CheckResult("exact", True, 1.0, ""),)),
-    "f": Trial(Reply("wrong"), (CheckResult("exact", False, 0.0, ""),)),
-    "e": Trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
+    "p": make_trial(Reply("right"), (CheckResult("exact", True, 1.0, ""),)),
+    "f": make_trial(Reply("wrong"), (CheckResult("exact", False, 0.0, ""),)),
+    "e": make_trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
 }
 CASE = Case(id="a", file="", input="", hash="hh", tags=("critical", "vip", "plain"), repeat=2)
 MODEL = System(openai=OpenAI(model="m"))
@@ -34,7 +35,7 @@ def suite_of(cases=(), gate=(), contract=None, prompts=(), **settings):
         settings=SuiteFile(**{"system": MODEL, **settings}),
         gate=Gate(**dict(gate), contract=contract and "c.json"),
         cases=tuple(cases),
-        contract=contract,
+        contract=contract and parse_contract(contract, "c.json", for_suite=True),
         prompts=dict(prompts),
     )
 
@@ -45,7 +46,11 @@ def contract_of(*rules, action="block"):
     return json.dumps({"version": 1, "name": "c", "required_evals": evals, "on_violation": {"action": action}})
 
 
-def judged(words, scope="full", baseline=None, previous=None, contract=None, parties=(PARTY, None), **gate):
+def by_role(parties):
+    return {role: usage for role, usage in zip(("system", "grader"), parties, strict=False) if usage}
+
+
+def judged(words, scope="full", baseline=None, previous=None, contract=None, parties=(PARTY,), **gate):
     """A word a case; a letter a trial (pass, fail, error, not run); ! critical, # tagged, ~ a draft, * edited."""
     words = words.split()
     cases = [
@@ -65,7 +70,7 @@ def judged(words, scope="full", baseline=None, previous=None, contract=None, par
         else build_result(case, [TRIALS[letter] for letter in word.rstrip("!#~*")], suite.gate)
         for case, word in zip(cases, words, strict=True)
     ]
-    return summarize(suite, results, parties, scope, baseline, previous)
+    return summarize(suite, results, by_role(parties), scope, Baselines(baseline, previous))
 
 
 def accepted(words, **how):

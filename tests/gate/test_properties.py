@@ -10,15 +10,15 @@ from casewatch.core.model import Case, Gate, Reply, Suite
 from casewatch.core.results import CheckResult, Usage
 from casewatch.core.settings import SuiteFile, System
 from casewatch.core.statistics import mcnemar, percentile, wilson
-from casewatch.gate.summary import summarize
-from casewatch.runner.case import Trial, build_result
+from casewatch.gate.summary import Baselines, summarize
+from casewatch.runner.case import build_result, make_trial
 from casewatch.storage.baseline import make_baseline
 
-PARTIES = (Usage(name="system", fingerprint="f"), None)
+USAGE = {"system": Usage(name="system", fingerprint="f")}
 TRIALS = {
-    "p": Trial(Reply("right"), (CheckResult("exact", True, 1.0, ""),)),
-    "f": Trial(Reply("wrong"), (CheckResult("exact", False, 0.0, ""),)),
-    "e": Trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
+    "p": make_trial(Reply("right"), (CheckResult("exact", True, 1.0, ""),)),
+    "f": make_trial(Reply("wrong"), (CheckResult("exact", False, 0.0, ""),)),
+    "e": make_trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
 }
 
 shares = st.sampled_from([0, 0.25, 0.5, 2 / 3, 0.8, 1])
@@ -40,12 +40,14 @@ rows = st.lists(
 def concluded(gate, rows, order=None):
     cases = [Case(id=str(n), file="", input="", tags=tags) for n, (_, tags) in enumerate(rows)]
     suite = Suite(name="s", settings=SuiteFile(system=System()), gate=gate, cases=tuple(cases))
-    before, _ = summarize(suite, [build_result(case, [TRIALS["p"]], gate) for case in cases], PARTIES, "full")
+    before, _ = summarize(
+        suite, [build_result(case, [TRIALS["p"]], gate) for case in cases], USAGE, "full", Baselines()
+    )
     results = [
         build_result(case, [TRIALS[t] for t in trials], gate) for case, (trials, _) in zip(cases, rows, strict=True)
     ]
     return summarize(
-        suite, [results[n] for n in order] if order else results, PARTIES, "full", make_baseline(before, "b")
+        suite, [results[n] for n in order] if order else results, USAGE, "full", Baselines(make_baseline(before, "b"))
     )[0]
 
 

@@ -52,8 +52,11 @@ def test_all_three_expectations_and_then_a_silent_swap_of_the_model(project):
     second = project.run()
 
     print(first.statuses)
-    assert (first.code, first.json["calls"]) == (0, {"system": 9, "grader": 1, "cached": 0}), first.text
-    assert (second.statuses, second.json["calls"]) == (first.statuses, {"system": 0, "grader": 0, "cached": 10})
+    assert (first.code, first.json["calls"]) == (0, {"system": 9, "grader": 1, "model": 0, "cached": 0}), first.text
+    assert (second.statuses, second.json["calls"]) == (
+        first.statuses,
+        {"system": 0, "grader": 0, "model": 0, "cached": 10},
+    )
     assert project.casewatch("accept").code == 0
 
     with serving("135M", port):

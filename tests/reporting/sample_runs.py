@@ -3,7 +3,18 @@
 from hypothesis import strategies as st
 
 from casewatch.core.model import ToolCall
-from casewatch.core.results import Before, CheckResult, Grading, Reason, Result, Run, SuiteResult, TagScore, Usage
+from casewatch.core.results import (
+    Before,
+    CheckResult,
+    Flags,
+    Grading,
+    Reason,
+    Result,
+    Run,
+    SuiteResult,
+    TagScore,
+    Usage,
+)
 
 AWKWARD = [
     *("</td><script>window.ran=1</script>", "</script>", "<!--", "-->", "<!--<script>", "<img src=x onerror=ran=1>"),
@@ -82,4 +93,4 @@ def run_saying(text):
         grader=Usage(name=text, fingerprint=None, recorded=text),
     )
     reasons = (Reason("rule", text, text, "BLOCK"),)
-    return run_of(whole, suite([case("fine")], "PASS"), reasons=reasons, notes=(text,), overrides=(text,))
+    return run_of(whole, suite([case("fine")], "PASS"), reasons=reasons, notes=(text,), flags=Flags(grader_model=text))

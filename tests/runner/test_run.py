@@ -19,7 +19,7 @@ def test_all_three_expectations_and_a_second_run_that_calls_nothing(project, ser
     first = project.run()
 
     assert (first.code, first.json["status"], first.json["partial"]) == (0, "PASS", False), first.text
-    assert first.json["calls"] == {"system": 4, "grader": 2, "cached": 0}
+    assert first.json["calls"] == {"system": 4, "grader": 2, "model": 0, "cached": 0}
     assert (first.suite["score"], first.suite["passed"], first.suite["failed"]) == (0.75, 3, 1)
     assert {tag: (s["passed"], s["total"]) for tag, s in first.suite["tags"].items()} == {
         "refunds": (2, 3),
@@ -31,7 +31,7 @@ def test_all_three_expectations_and_a_second_run_that_calls_nothing(project, ser
 
     second = project.run()
 
-    assert second.json["calls"] == {"system": 0, "grader": 0, "cached": 6}
+    assert second.json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 6}
     assert len(server.seen) == 6
     for name, case in first.cases.items():
         assert second.cases[name] == case | {"cached_at": second.cases[name]["cached_at"]}
@@ -147,7 +147,7 @@ def test_a_critical_case_that_passes_four_trials_of_five_blocks(project, server)
     case = done.cases["a"]
     assert (done.code, case["flaky"], case["score"], case["trials"], case["output"]) == (1, True, 0.8, 5, "no")
     assert done.suite["metrics"]["exact"] == 0.8
-    assert project.run().json["calls"] == {"system": 0, "grader": 0, "cached": 5}
+    assert project.run().json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 5}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import pytest
 from model_server import Raw
 
-from casewatch.core.results import Run
+from casewatch.core.results import Flags, Run
 from casewatch.storage.decision import decision
 
 
@@ -58,7 +58,7 @@ def test_a_run_that_never_began_measured_nothing(project):
 
 @pytest.mark.parametrize(
     ("run", "wanted"),
-    [(Run(status="REQUIRES_APPROVAL"), "policy_review"), (Run(status="PASS", overrides=("--set a=b",)), "compare")],
+    [(Run(status="REQUIRES_APPROVAL"), "policy_review"), (Run(status="PASS", flags=Flags({"a": "b"})), "compare")],
 )
 def test_a_held_run_and_an_experiment(run, wanted):
     assert decision(run)["releaseDecision"] == wanted

@@ -71,7 +71,7 @@ def test_an_image_reaches_the_model_and_the_grader_but_not_the_results(project, 
     assert url[30:60] not in done.out
 
     picture.write_bytes((images / "nothing-there.png").read_bytes())
-    assert project.run().json["calls"] == {"system": 1, "grader": 1, "cached": 0}
+    assert project.run().json["calls"] == {"system": 1, "grader": 1, "model": 0, "cached": 0}
 
 
 def test_the_tool_loop_on_chat_completions(project, server):
@@ -93,7 +93,7 @@ def test_the_tool_loop_on_chat_completions(project, server):
         {"role": "tool", "tool_call_id": "c1", "content": '{"is": "shipped"}'},
     ]
     assert '"name": "find"' in done.cases["loop"]["grading"]["prompt"]
-    assert project.run().json["calls"] == {"system": 0, "grader": 0, "cached": 4}
+    assert project.run().json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 4}
 
 
 def test_the_tool_loop_on_responses(project, server):

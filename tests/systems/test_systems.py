@@ -244,7 +244,7 @@ def test_replay_answers_by_id_and_cannot_be_fresh(project):
     done = project.run()
 
     assert done.statuses == {"1": "pass", "b": "pass", "absent": "error", "stale": "error"}
-    assert done.json["calls"] == {"system": 0, "grader": 0, "cached": 0}
+    assert done.json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 0}
     assert "--fresh cannot ask a `replay` system" in project.run("--fresh").err
 
 

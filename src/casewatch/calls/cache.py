@@ -48,13 +48,6 @@ class _Store(diskcache.Cache):  # type: ignore[misc]
             return super().reset(key, _SETTINGS[key], update)
         return super().reset(key) if key in METADATA else None
 
-    def hold(self) -> None:
-        """Let many reads share one snapshot, and its locks. Unlike `transact`, this keeps no writer out."""
-        self._sql("BEGIN")
-
-    def release(self) -> None:
-        self._con.rollback()
-
 
 class Cache:
     def __init__(self, folder: Path) -> None:
@@ -64,20 +57,16 @@ class Cache:
         self._changes: dict[str, bytes | None] = {}  # not yet written; None removes the entry
         self._due = math.inf
         self._usable = True
-        self._grew = self._rebuilt = self._holding = False
+        self._grew = self._rebuilt = False
 
     def get(self, key: str) -> bytes | None:
-        if not self._holding:
-            self._holding = True
-            self._use(_Store.hold)
-            self._flush_within(_CHEAP_WAITS)
         data = self._changes[key] if key in self._changes else self._use(lambda store: store.get(f"{VERSION}:{key}"))
         if data == b"":
             self.ignore_entry()
         return unseal(data) if data else None
 
     def put(self, key: str, data: bytes, cheap: bool = False) -> None:
-        """A `cheap` entry costs less to get again than to write by itself, so it may wait for company."""
+        """A `cheap` entry costs less to get again than to write by itself, so it may be batched."""
         self._grew = True
         self._change(key, seal(data), _CHEAP_WAITS if cheap else 0)
 
@@ -108,9 +97,6 @@ class Cache:
                     else:
                         store.set(f"{VERSION}:{key}", data)
 
-        if self._holding:
-            self._holding = False
-            self._use(_Store.release)
         if changes:
             self._use(write)
 

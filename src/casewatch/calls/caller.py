@@ -1,82 +1,177 @@
-"""The one path of every call: cache, budget, pace, deadline, retries, validation, and back into the cache."""
+"""One call to a system: from the cache, or else within the budget and with retries; then validated and stored."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
-from casewatch.calls.cache import Cache
-from casewatch.calls.cost import Budget, list_price, load_prices, own_price
+from casewatch.calls.context import CallContext, Wanted
+from casewatch.calls.cost import load_prices, price_reply
 from casewatch.calls.fingerprint import differences, fingerprint
-from casewatch.calls.rate_limit import RateLimiter
-from casewatch.calls.retry import Line
-from casewatch.calls.usage import Tally
+from casewatch.calls.retry import RetryPolicy
+from casewatch.calls.reuse import make_key
+from casewatch.calls.usage import Meter
 from casewatch.core.errors import UsageError
-from casewatch.core.model import Reply, Request
-from casewatch.core.project import Project
-from casewatch.core.results import Usage
-from casewatch.core.settings import SuiteFile, System
+from casewatch.core.model import Reply, Request, Suite
+from casewatch.core.results import Role, Usage
+from casewatch.core.settings import System
 from casewatch.core.values import digest, encode
 from casewatch.core.words import some
-from casewatch.systems import CallError, Connection, call_once, connect
-from casewatch.systems.replay import Recorded, recorded
+from casewatch.systems import CallError, NotCalled, call_once, connect
 from casewatch.systems.replies import unwrap
 
 if TYPE_CHECKING:
-    from casewatch.calls.cluster import Cluster
+    from casewatch.calls import cluster
 
-Accept: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
+Validate: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
 
-_decode_reply = msgspec.json.Decoder(Reply, float_hook=float).decode
-
-
-class NotCalled(CallError):
-    """The call was not made, or it showed that none can work."""
-
-
-@dataclass
-class Session:
-    """What all the callers of one run share."""
-
-    project: Project
-    cache: Cache
-    fresh: bool = False
-    dry: bool = False  # call nothing: a miss is an error that says why it missed
-    budget: Budget | None = None
-    dask: str | None = None  # the address of a scheduler, whose workers make the system's calls
-    recording: bool = False
-    verdicts: list[Recorded] = field(default_factory=list)  # the grader's, while recording
-    paces: dict[str, RateLimiter] = field(default_factory=dict)
-    flying: dict[str, "asyncio.Future[Reply | CallError]"] = field(default_factory=dict)
-    renewed: set[str] = field(default_factory=set)  # keys that this fresh run has already overwritten
+_REPLY = msgspec.json.Decoder(Reply, float_hook=float)
 
 
 class Caller:
-    def __init__(self, settings: System, suite: SuiteFile, session: Session, label: str) -> None:
-        """`label` names this system among the project's, such as "support grader"."""
-        self.settings, self._suite, self._session, self._label = settings, suite, session, label
-        self.connection: Connection = connect(settings, session.project)
-        self.parts = fingerprint(settings, self.connection, session.project)
+    def __init__(self, settings: System, suite: Suite, role: Role, context: CallContext) -> None:
+        self.settings, self._suite, self._role, self._context = settings, suite, role, context
+        self.connection = connect(settings, context.project)
+        self.parts = fingerprint(settings, self.connection, context.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
-        pace = RateLimiter(suite.concurrency, suite.requests_per_minute)
-        endpoint = self.connection.endpoint
-        self.line = Line(session.paces.setdefault(endpoint, pace) if endpoint else pace, suite)
-        self._tally = Tally()
+        self.retries = RetryPolicy(context.limiter(self.connection.endpoint, suite.settings), suite.settings)
+        self._label = f"{suite.name} {role}"
+        self._meter = Meter()
         self._stored: list[str] = []
-        self._cluster: Cluster | None = None
+        self._cluster: cluster.Cluster | None = None
+        if context.dask and role == "system" and not settings.replay:
+            from casewatch.calls.cluster import Cluster
 
-    def move_to_cluster(self, address: str) -> None:
-        from casewatch.calls.cluster import Cluster
+            if not self.parts:
+                raise UsageError(f"--dask must know that its workers run the same system; {self.how_to_cache}")
+            self._cluster = Cluster(context.dask, settings, self.parts, suite.settings.timeout)
 
-        if not self.parts:
-            raise UsageError(f"--dask must be able to tell that its workers run the same system; {self.how_to_cache}")
-        self._cluster = Cluster(address, self.settings, self.parts, self._suite.timeout)
+    async def __call__(self, request: Request, validate: Validate | None = None) -> Reply:
+        if self.settings.replay:
+            return self._use(await (await self.connection.ready())(request), validate)
+        if not self._code:
+            if self._context.dry:
+                self._refuse(request, f"it is not cached; {self.how_to_cache}")
+            return self._use(await self._pay(request, None), validate)
+        key, replies = self._key(request), self._context.replies
+        if running := replies.in_flight.get(key):
+            if isinstance(found := await asyncio.shield(running), CallError):
+                raise found
+            return self._reuse(found, validate)
+        if isinstance(found := replies.find(key, _REPLY, self._suite.settings.cache_days), Reply):
+            try:
+                return self._reuse(found, validate)
+            except CallError as error:
+                found = f"its cached reply does not serve: {error}"
+        if self._context.dry:
+            self._refuse(request, found or self._what_changed())
+        whole = await replies.share(key, lambda: self._pay(request, key))
+        reply = self._use(whole, validate)
+        replies.store(key, whole, cheap=bool(self.settings.python) and (whole.latency_ms or 0) < 1)
+        if not self._stored:
+            self._context.cache.put(f"parts {self._label}", encode(self.parts))
+        self._stored.append(key)
+        return reply
+
+    def _key(self, request: Request) -> str:
+        return make_key(self._code, request.trial, self.connection.question(request))
+
+    def is_free(self, request: Request) -> bool:
+        """Whether it has a stored reply."""
+        cached = self._code and not self._context.fresh and self._context.cache.get(self._key(request))
+        return bool(self.settings.replay or cached)
+
+    @property
+    def how_to_cache(self) -> str | None:
+        if self.parts:
+            return None
+        if self.settings.http:
+            return "add `version: ${DEPLOYED_SHA}` (or whatever names what the server runs) to cache it"
+        return 'add `watch: ["**"]` (or just the files that decide its answers) to cache it'
+
+    def _refuse(self, request: Request, why: str) -> NoReturn:
+        self._context.wanted.append(Wanted(self._suite.name, request.id, request.trial, self._role, why))
+        raise NotCalled(why)
+
+    def _what_changed(self) -> str:
+        assert self.parts
+        data = self._context.cache.get(f"parts {self._label}")
+        changed = differences(msgspec.json.decode(data, type=dict[str, str]), self.parts) if data else ()
+        return f"{some(changed)} changed" if changed else "this request is new"
+
+    def _reuse(self, stored: Reply, validate: Validate | None) -> Reply:
+        reply = self._use(replace(stored, cached=True), validate)
+        self._meter.count_reused(reply)
+        return reply
+
+    def _use(self, whole: Reply, validate: Validate | None) -> Reply:
+        """The cache holds replies whole, so that editing `output` or `price` costs no call."""
+        reply = self._price(unwrap(whole, self.settings))
+        if validate:
+            validate(reply)
+        self._meter.models.add(reply.model)
+        return reply
+
+    def _price(self, reply: Reply) -> Reply:
+        # A model's list price is stored with its reply, so that a warm run need not load the prices.
+        return reply if self.settings.openai and not self.settings.price else price_reply(reply, self.settings.price)
+
+    async def _pay(self, request: Request, key: str | None) -> Reply:
+        budget, counted = self._context.budget, False
+
+        async def try_once(request: Request) -> Reply:
+            nonlocal counted
+            sent = True
+            try:
+                if self._cluster:
+                    return self._charge(await self._cluster.call(request))
+                return self._charge(await call_once(self.connection, request, self._suite.settings.timeout))
+            except CallError as error:
+                sent = error.fault != "unready"
+                if error.billed and error.billed.input_tokens is not None:  # a reply that is cut off costs the most
+                    self._charge(error.billed)
+                raise
+            finally:
+                if sent and not counted:
+                    counted = True
+                    self._meter.calls += 1
+                    if key:
+                        self._context.replies.note_sent(key)
+
+        if self.settings.openai:
+            load_prices()  # now, so that it does not count as the latency of calls in flight
+        try:
+            if budget:
+                await budget.reserve(try_once, self.connection.name)
+            return await self.retries.send(try_once, request)
+        except CallError as error:
+            if error.fault in ("fatal", "unready"):
+                raise NotCalled(self.retries.give_up(str(error))) from None
+            raise
+        finally:
+            if budget:
+                budget.release(try_once)
+
+    def _charge(self, whole: Reply) -> Reply:
+        """Gives the reply as it is stored."""
+        whole = reply = replace(whole, at=round(time.time(), 3))
+        if model := self.settings.openai:
+            whole = reply = price_reply(whole, None, model.model, self.connection.endpoint)
+        else:
+            reply = unwrap(whole, self.settings)
+        self._meter.count_paid(reply := self._price(reply))
+        if self._context.budget:
+            self._context.budget.charge(self.connection.name, reply.cost)
+        return whole
+
+    def usage(self, *more_parts: object) -> Usage:
+        """`more_parts` also decide its answers, as a grader's prompts do."""
+        whole = digest(self.parts, self.settings.output, more_parts) if self.parts else None
+        return self._meter.read(self.connection.name, whole, getattr(self.connection, "recorded", None))
 
     async def close(self) -> None:
         await (self._cluster or self.connection).close()
@@ -88,171 +183,9 @@ class Caller:
         assert self.parts
         now = {}
         with suppress(OSError, UsageError):
-            now = fingerprint(self.settings, self.connection, self._session.project) or {}
+            now = fingerprint(self.settings, self.connection, self._context.project) or {}
         if changed := [name for name in differences(self.parts, now) if name in self.parts]:
             for key in self._stored:
-                self._session.cache.drop(key)
+                self._context.cache.drop(key)
             note = f"{self._label}: {some(changed)} changed during the run, so its replies were not cached"
-            self._session.cache.notes[f"{note}; keep what the application writes out of `watch`."] = None
-
-    async def __call__(self, request: Request, accept: Accept | None = None) -> Reply:
-        if self.settings.replay:
-            return self._checked(await (await self.connection.ready())(request), accept)
-        if not self._code:
-            if self._session.dry:
-                raise NotCalled(f"it is not cached; {self.how_to_cache}")
-            return (await self._paid(request, accept, None))[1]
-        key = self._key(request)
-        if twin := self._session.flying.get(key):
-            if isinstance(shared := await asyncio.shield(twin), CallError):
-                raise shared
-            return self._reused(shared, accept)
-        if reply := self._from_cache(key, accept):
-            return reply
-        outcome: Reply | CallError = NotCalled("the run was stopped")
-        self._session.flying[key] = asyncio.get_running_loop().create_future()
-        try:
-            outcome, reply = await self._paid(request, accept, key)
-        except CallError as error:
-            outcome = error
-            raise
-        finally:
-            self._session.flying.pop(key).set_result(outcome)
-        return reply
-
-    def _key(self, request: Request) -> str:
-        asked = encode((self._code, request.trial, self.connection.question(request)))
-        return hashlib.blake2b(asked, digest_size=20).hexdigest()
-
-    def is_free(self, request: Request) -> bool:
-        """Whether it has a stored reply."""
-        cached = self._code and not self._session.fresh and self._session.cache.get(self._key(request))
-        return bool(self.settings.replay or cached)
-
-    def note_verdict(self, case_id: str, prompt: str, reply: Reply) -> None:
-        if self._session.recording:
-            self._session.verdicts.append(recorded(case_id, prompt, reply, self.connection.name))
-
-    @property
-    def how_to_cache(self) -> str | None:
-        if self.parts:
-            return None
-        if self.settings.http:
-            return "add `version: ${DEPLOYED_SHA}` (or whatever names what the server runs) to cache it"
-        return 'add `watch: ["**"]` (or just the files that decide its answers) to cache it'
-
-    def _from_cache(self, key: str, accept: Accept | None) -> Reply | None:
-        session, why = self._session, None
-        if session.fresh and key not in session.renewed:
-            why = "--fresh reads nothing from the cache"
-        elif data := session.cache.get(key):
-            try:
-                stored = _decode_reply(data)
-                if -86400 < time.time() - stored.at <= self._suite.cache_days * 86400 or key in session.renewed:
-                    return self._reused(stored, accept)
-                why = f"its reply is older than `cache_days` ({self._suite.cache_days:g})"
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                session.cache.ignore_entry()
-            except CallError as error:
-                why = f"its cached reply does not serve: {error}"
-        if session.dry:
-            raise NotCalled(why or self._what_changed())
-        return None
-
-    def _what_changed(self) -> str:
-        assert self.parts
-        data = self._session.cache.get(f"parts {self._label}")
-        old = msgspec.json.decode(data, type=dict[str, str]) if data else self.parts
-        changed = differences(old, self.parts)
-        return f"{some(changed)} changed" if changed else "this request is new"
-
-    def _reused(self, stored: Reply, accept: Accept | None) -> Reply:
-        reply = self._checked(replace(stored, cached=True), accept)
-        self._tally.reused(reply)
-        return reply
-
-    def _checked(self, whole: Reply, accept: Accept | None) -> Reply:
-        reply = self._priced(whole)
-        if accept:
-            accept(reply)
-        self._tally.models.add(reply.model)
-        return reply
-
-    def _priced(self, whole: Reply) -> Reply:
-        reply = unwrap(whole, self.settings)
-        if self.settings.price:
-            return replace(reply, cost=own_price(reply, self.settings.price))
-        if reply.cost is None and reply is not whole and not self.settings.openai:
-            return replace(reply, cost=list_price(reply, None, None))
-        return reply
-
-    async def _paid(self, request: Request, accept: Accept | None, key: str | None) -> tuple[Reply, Reply]:
-        """Make the call. Gives the reply whole, as it is stored, and as it is used."""
-        session, budget = self._session, self._session.budget
-        try:
-            async with budget.spending(self.connection.name) if budget else nullcontext():
-                whole = await self._sent(request, key)
-                try:
-                    self._account(self._priced(whole))
-                except CallError:
-                    self._account_unusable(whole)
-                    raise
-        except CallError as error:
-            if error.fault in ("fatal", "unready"):
-                raise NotCalled(self.line.give_up(str(error))) from None
-            raise
-        reply = self._checked(whole, accept)
-        if key:
-            session.cache.put(key, encode(whole), cheap=bool(self.settings.python) and (whole.latency_ms or 0) < 1)
-            if session.fresh:
-                session.renewed.add(key)
-            if not self._stored:
-                session.cache.put(f"parts {self._label}", encode(self.parts))
-            self._stored.append(key)
-        return whole, reply
-
-    async def _sent(self, request: Request, key: str | None) -> Reply:
-        model, counted = self.settings.openai, False
-
-        async def try_once(request: Request) -> Reply:
-            nonlocal counted
-            sent = True
-            try:
-                if self._cluster:
-                    return await self._cluster.call(request)
-                return await call_once(self.connection, request, self._suite.timeout)
-            except CallError as error:
-                sent = error.fault != "unready"
-                if error.billed:
-                    self._account_unusable(error.billed)
-                raise
-            finally:
-                if sent and not counted:
-                    counted = True
-                    self._tally.calls += 1
-                    if key and self._session.fresh:
-                        # Whatever a fresh call brought, the old reply must not turn the next plain run green.
-                        self._session.cache.drop(key)
-
-        if model:
-            load_prices()  # now, so that it does not count as the latency of calls in flight
-        reply = await self.line.reply(try_once, request)
-        cost = list_price(reply, model.model, self.connection.endpoint) if model else None
-        return replace(reply, at=round(time.time(), 3), cost=cost)
-
-    def _account_unusable(self, reply: Reply) -> None:
-        """A reply that is cut off is the dearest of all, so it counts towards the cost and the budget."""
-        model, price = self.settings.openai, self.settings.price
-        if model and reply.input_tokens is not None:
-            cost = own_price(reply, price) if price else list_price(reply, model.model, self.connection.endpoint)
-            self._account(replace(reply, cost=cost))
-
-    def _account(self, reply: Reply) -> None:
-        self._tally.paid(reply)
-        if self._session.budget:
-            self._session.budget.charge(self.connection.name, reply.cost)
-
-    def party(self, *more_parts: object) -> Usage:
-        """Who this is and what was asked of it. `more_parts` also decide its answers, as a grader's prompts do."""
-        whole = digest(self.parts, self.settings.output, more_parts) if self.parts else None
-        return self._tally.party(self.connection.name, whole, getattr(self.connection, "recorded", None))
+            self._context.cache.notes[f"{note}; keep what the application writes out of `watch`."] = None

@@ -1,49 +1,56 @@
 """Everything that one suite calls: its system, its grader, its embedding model and the user's own checks."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, closing
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from casewatch.calls.cache import Cache
-from casewatch.calls.caller import Caller, Session
+from casewatch.calls.caller import Caller
+from casewatch.calls.context import CallContext
 from casewatch.calls.fingerprint import code_files, file_hash
-from casewatch.calls.usage import plus
-from casewatch.core.model import Suite
+from casewatch.calls.usage import sum_by_role
+from casewatch.core.model import OWN_CHECKS, Suite
 from casewatch.core.project import Project
-from casewatch.core.results import Usage
+from casewatch.core.results import Role, Usage
 from casewatch.core.settings import SuiteFile, System
 from casewatch.core.values import digest, encode
+
+T = TypeVar("T")
 
 DEFAULT_EMBEDDINGS = "text-embedding-3-small"
 
 
 class Callers:
-    def __init__(self, suite: Suite, session: Session) -> None:
-        self.suite, self._session = suite, session
-        settings = suite.settings
-        self.system = Caller(settings.system, settings, session, f"{suite.name} system")
-        if session.dask and not settings.system.replay:
-            self.system.move_to_cluster(session.dask)
-        self.grader = Caller(settings.grader, settings, session, f"{suite.name} grader") if settings.grader else None
+    """Making these starts nothing, so they can also just be asked for their `digest` and fingerprints."""
+
+    def __init__(self, suite: Suite, context: CallContext) -> None:
+        self.suite, self.context, settings = suite, context, suite.settings
+        self.system = Caller(settings.system, suite, "system", context)
+        self.grader = Caller(settings.grader, suite, "grader", context) if settings.grader else None
         self.prompts = dict(suite.prompts)
         self._others: dict[bytes, Caller] = {}
 
     def other(self, settings: System) -> Caller:
         """The caller for a system that a check needs."""
-        key = encode(settings)
+        key, suite, context = encode(settings), self.suite, self.context
         if key not in self._others:
-            # The user's own checks run here and cost nothing, so neither a budget nor a rate limit holds them.
-            session = self._session if settings.openai else Session(self._session.project, self._session.cache)
-            limits = self.suite.settings if settings.openai else replace(self.suite.settings, requests_per_minute=None)
-            self._others[key] = Caller(settings, limits, session, f"{self.suite.name} checks")
+            if not settings.openai:  # the user's own check costs nothing, so no budget or rate limit holds it
+                suite = replace(suite, settings=replace(suite.settings, requests_per_minute=None))
+                context = CallContext(context.project)
+            self._others[key] = Caller(settings, suite, "grader", context)
         return self._others[key]
 
-    def parties(self) -> tuple[Usage, Usage | None]:
-        """The system and the grader. Embedding calls count as the grader's."""
-        grader = self.grader.party(self.suite.prompts) if self.grader else None
-        for embedder in (caller.party() for caller in self._others.values() if caller.settings.openai):
-            grader = together(grader, embedder) if grader else replace(embedder, fingerprint=None)
-        return self.system.party(), grader
+    def usage(self) -> dict[Role, Usage]:
+        """Embedding calls count as the grader's."""
+        parts: list[dict[Role, Usage]] = [{"system": self.system.usage()}]
+        if self.grader:
+            parts.append({"grader": self.grader.usage(self.suite.prompts)})
+        for caller in self._others.values():
+            if caller.settings.openai:
+                parts.append({"grader": replace(caller.usage(), fingerprint=None)})
+        return sum_by_role(parts)
 
     def digest(self) -> str:
         """Of the files that a run rests on. Two runs with one digest asked the same questions of the same code."""
@@ -53,35 +60,31 @@ class Callers:
         ]
         cases = sorted((case.id, case.hash, case.tags) for case in self.suite.cases if not case.draft)
         # A check's own code decides verdicts too, as does that of a system which has no fingerprint.
-        root, env = self._session.project
+        root, env = self.context.project
         local = [*scorers(self.suite), *(c.settings for c in (self.system, self.grader) if c and not c.parts)]
         code = sorted(file_hash(file) for system in local for file in code_files(system, root, env))
         return digest(sides, self.suite.prompts, cases, code)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         callers = filter(None, (self.system, self.grader, *self._others.values()))
         await asyncio.gather(*(caller.close() for caller in callers))
 
 
-def together(one: Usage, other: Usage) -> Usage:
-    """`one`, with the calls of `other` added."""
-    return replace(
-        one,
-        model=one.model or other.model,
-        calls=one.calls + other.calls,
-        cached=one.cached + other.cached,
-        input_tokens=one.input_tokens + other.input_tokens,
-        output_tokens=one.output_tokens + other.output_tokens,
-        cost=plus(one.cost, other.cost),
-        saved=plus(one.saved, other.saved),
-        oldest=min(filter(None, (one.oldest, other.oldest)), default=None),
-    )
+def run_with_callers(suite: Suite, context: CallContext, work: Callable[[Callers], Awaitable[T]]) -> T:
+    """For a command that calls one suite's models outside a run. It closes the context."""
+
+    async def work_and_close() -> T:
+        async with aclosing(Callers(suite, context)) as callers:
+            return await work(callers)
+
+    with closing(context):
+        return asyncio.run(work_and_close())
 
 
 def scorers(suite: Suite) -> list[System]:
     """The programs behind the user's own checks in gated cases."""
     checks = (check for case in suite.cases if not case.draft for check in case.checks)
-    own = {encode(check.value): check for check in checks if check.kind in ("python", "command")}
+    own = {encode(check.value): check for check in checks if check.kind in OWN_CHECKS}
     return [System(**{check.kind: check.value}) for check in own.values()]
 
 
@@ -95,6 +98,7 @@ def embedding_model(suite: SuiteFile) -> System | None:
     return System(openai=replace(host, model=DEFAULT_EMBEDDINGS, prompt=None, params={}, api="embeddings"))
 
 
-def at_rest(suite: Suite, project: Project) -> Callers:
-    """Callers that are only asked who they are: for the present files' `digest` and fingerprints."""
-    return Callers(suite, Session(project, Cache(project.cache), dry=True))
+def suite_fingerprints(suite: Suite, project: Project) -> tuple[str, dict[Role, Usage]]:
+    """The digest of the present files, and who has each role."""
+    callers = Callers(suite, CallContext(project))
+    return callers.digest(), callers.usage()

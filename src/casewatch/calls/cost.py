@@ -1,9 +1,10 @@
 """What a call cost, and the budget that `--max-cost` sets."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from casewatch.core.model import Reply
 from casewatch.core.settings import Price
@@ -11,14 +12,19 @@ from casewatch.core.words import dollars
 from casewatch.systems import CallError
 
 
-def list_price(reply: Reply, asked_for: str | None, endpoint: str | None) -> float | None:
-    """By the model as it was served, or else as it was asked for. A system's own figure comes first."""
-    if reply.cost is None and reply.input_tokens is not None and reply.output_tokens is not None:
-        for model in filter(None, (reply.model, asked_for)):
-            cost = _look_up(model, endpoint, reply.input_tokens, reply.cached_tokens, reply.output_tokens)
-            if cost is not None:
-                return cost
-    return reply.cost
+def price_reply(reply: Reply, own: Price | None, asked_for: str | None = None, endpoint: str | None = None) -> Reply:
+    """At the suite's own price; or the system's own figure; or the list price of the model, as served or asked for."""
+    sent, received = reply.input_tokens, reply.output_tokens
+    if own and not own.input and not own.output:
+        return replace(reply, cost=0.0)
+    if sent is None or received is None:
+        return replace(reply, cost=None) if own else reply
+    if own:
+        return replace(reply, cost=(sent * own.input + received * own.output) / 1e6)
+    for model in filter(None, (reply.model, asked_for)):
+        if reply.cost is None:
+            reply = replace(reply, cost=_look_up(model, endpoint, sent, reply.cached_tokens, received))
+    return reply
 
 
 def load_prices() -> None:
@@ -42,33 +48,25 @@ def _look_up(model: str, endpoint: str | None, sent: int, cached: int, received:
     return None
 
 
-def own_price(reply: Reply, price: Price) -> float | None:
-    if not price.input and not price.output:
-        return 0.0
-    if reply.input_tokens is None or reply.output_tokens is None:
-        return None
-    return (reply.input_tokens * price.input + reply.output_tokens * price.output) / 1e6
-
-
 class Budget:
-    """A call may start only if the budget would hold, were it and all in flight as dear as the dearest so far."""
+    """A call may start only if the budget holds, assuming that each running call costs the most seen so far."""
 
     def __init__(self, limit: float) -> None:
         self.limit, self.spent = limit, 0.0
-        self._dearest: dict[str, float] = {}
-        self._flying: list[str] = []
+        self._highest: dict[str, float] = {}
+        self._running: dict[object, str] = {}
         self._settled = asyncio.Event()
         self._unpriced: str | None = None
 
     def _fits(self, name: str) -> bool:
-        if name not in self._dearest:  # the first call to a system goes alone, to learn its price
-            return not self._flying and self.spent < self.limit
-        planned = sum(self._dearest.get(other, self.limit) for other in (name, *self._flying))
+        if name not in self._highest:  # the first call to a system goes alone, to learn its price
+            return not self._running and self.spent < self.limit
+        planned = sum(self._highest.get(other, self.limit) for other in (name, *self._running.values()))
         return self.spent + planned <= self.limit + 1e-12
 
-    @asynccontextmanager
-    async def spending(self, name: str) -> AsyncIterator[None]:
-        while self._flying and not self._fits(name):
+    async def reserve(self, call: object, name: str) -> None:
+        """A call that makes calls of its own must `release` its share before they reserve theirs."""
+        while self._running and not self._fits(name):
             self._settled.clear()
             await self._settled.wait()
         if self._unpriced:
@@ -76,16 +74,15 @@ class Budget:
             raise CallError(f"{message} in _suite.yaml ({{input: 0, output: 0}} if it is free)", "fatal")
         if not self._fits(name):
             raise CallError(f"the budget of {dollars(self.limit)} (--max-cost) is used up", "fatal")
-        self._flying.append(name)
-        try:
-            yield
-        finally:
-            self._flying.remove(name)
-            self._settled.set()
+        self._running[call] = name
+
+    def release(self, call: object) -> None:
+        self._running.pop(call, None)
+        self._settled.set()
 
     def charge(self, name: str, cost: float | None) -> None:
         if cost is None:
             self._unpriced = name
         else:
             self.spent += cost
-            self._dearest[name] = max(self._dearest.get(name, 0), cost)
+            self._highest[name] = max(self._highest.get(name, 0), cost)

@@ -1,4 +1,4 @@
-"""Getting one reply from a system: at its pace, with retries, and no longer once it is clear that none will come."""
+"""Getting one reply from a system: within its rate limit, with retries, until it is clear that none will come."""
 
 import asyncio
 import math
@@ -16,16 +16,16 @@ _SILENT_CALLS = 8  # this many, with no answer from start to end of any, mean th
 _LIMIT_WINDOW = 65  # seconds for which a server that has answered may refuse all: most limits are by the minute
 
 
-class Line:
-    def __init__(self, pace: RateLimiter, suite: SuiteFile) -> None:
-        self._pace, self._suite = pace, suite
+class RetryPolicy:
+    def __init__(self, limiter: RateLimiter, suite: SuiteFile) -> None:
+        self._limiter, self._suite = limiter, suite
         self.given_up: str | None = None
         self._waits: set[asyncio.Timeout] = set()
         self._silent, self._last_answer = 0, -math.inf
 
-    async def reply(self, try_once: Send, request: Request) -> Reply:
+    async def send(self, try_once: Send, request: Request) -> Reply:
         began = checked = time.monotonic()
-        self._pace.allow(self._suite.concurrency, self._suite.requests_per_minute)
+        self._limiter.allow(self._suite.concurrency, self._suite.requests_per_minute)
         failures = 0
         while True:
             try:
@@ -35,9 +35,9 @@ class Line:
                     raise
                 throttled = error.fault == "throttled"
                 if throttled:
-                    self._pace.throttled()
+                    self._limiter.throttled()
                 # A 429 from a server that is answering others is a queue, not a failure.
-                failures += not throttled or self._pace.last_answer < checked
+                failures += not throttled or self._limiter.last_answer < checked
                 checked = time.monotonic()
                 may_lift = throttled and checked - self._last_answer < _LIMIT_WINDOW
                 if error.fault == "timeout" or (failures > self._suite.retries and not may_lift):
@@ -47,15 +47,15 @@ class Line:
                 await self._unless_given_up(asyncio.sleep, wait)
 
     async def _in_turn(self, try_once: Send, request: Request) -> Reply:
-        if not self._pace.try_enter():
-            await self._unless_given_up(self._pace.enter)
+        if not self._limiter.try_enter():
+            await self._unless_given_up(self._limiter.enter)
         try:
             if self.given_up:
                 raise CallError(self.given_up, "unready")
             reply = await try_once(request)
-            self._pace.answered()
+            self._limiter.answered()
         finally:
-            self._pace.leave()
+            self._limiter.leave()
         self._silent, self._last_answer = 0, time.monotonic()
         return reply
 

@@ -1,49 +1,60 @@
-"""What a run asked of one system: calls, tokens and money."""
+"""What a run asked of each role: calls, tokens and money."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from casewatch.core.model import Reply
 from casewatch.core.redaction import redact
-from casewatch.core.results import Usage
+from casewatch.core.results import Role, Usage
 
 
 def plus(one: float | None, other: float | None) -> float | None:
     """A sum with an unknown part is unknown."""
-    return None if one is None or other is None else one + other
+    return None if one is None or other is None else round(one + other, 12)
 
 
-@dataclass
-class Tally:
-    calls: int = 0
-    cached: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    spent: float | None = 0.0
-    saved: float | None = 0.0
-    oldest: float | None = None
-    models: set[str | None] = field(default_factory=set)
+class Meter:
+    def __init__(self) -> None:
+        self.calls = self.cached = self.input_tokens = self.output_tokens = 0
+        self.cost: float | None = 0.0
+        self.saved: float | None = 0.0
+        self.oldest: float | None = None
+        self.models: set[str | None] = set()
 
-    def paid(self, reply: Reply) -> None:
+    def count_paid(self, reply: Reply) -> None:
         self.input_tokens += reply.input_tokens or 0
         self.output_tokens += reply.output_tokens or 0
-        self.spent = plus(self.spent, reply.cost)
+        self.cost = plus(self.cost, reply.cost)
 
-    def reused(self, reply: Reply) -> None:
+    def count_reused(self, reply: Reply) -> None:
         self.cached += 1
         self.saved = plus(self.saved, reply.cost)
         self.oldest = min(self.oldest or reply.at, reply.at)
 
-    def party(self, name: str, fingerprint: str | None, recorded: str | None) -> Usage:
-        return Usage(
-            name=redact(name),
-            fingerprint=fingerprint,
-            model=redact(", ".join(sorted(filter(None, self.models)))) or None,
-            recorded=recorded,
-            calls=self.calls,
-            cached=self.cached,
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-            cost=self.spent and round(self.spent, 8),
-            saved=self.saved and round(self.saved, 8),
-            oldest=self.oldest,
-        )
+    def read(self, name: str, fingerprint: str | None = None, recorded: str | None = None) -> Usage:
+        counts = {key: value for key, value in vars(self).items() if key != "models"}
+        served = redact(", ".join(sorted(filter(None, self.models)))) or None
+        return Usage(name=redact(name), fingerprint=fingerprint, model=served, recorded=recorded, **counts)
+
+
+def add_usage(one: Usage, other: Usage) -> Usage:
+    """`one`, with the calls of `other` added."""
+    return replace(
+        one,
+        model=one.model or other.model,
+        calls=one.calls + other.calls,
+        cached=one.cached + other.cached,
+        input_tokens=one.input_tokens + other.input_tokens,
+        output_tokens=one.output_tokens + other.output_tokens,
+        cost=plus(one.cost, other.cost),
+        saved=plus(one.saved, other.saved),
+        oldest=min(filter(None, (one.oldest, other.oldest)), default=None),
+    )
+
+
+def sum_by_role(parts: Iterable[Mapping[Role, Usage]]) -> dict[Role, Usage]:
+    total: dict[Role, Usage] = {}
+    for part in parts:
+        total |= {role: add_usage(total[role], usage) if role in total else usage for role, usage in part.items()}
+    return total

@@ -55,7 +55,7 @@ def _called(answer: Answer) -> str:
     return f"called {calls or 'no tool'}"
 
 
-@check(a_tool)
+@check(a_tool, "of_call", "of_tools", "graded")
 def tool_called(answer: Answer, tool: dict[str, Json]) -> Score:
     calls = _calls(answer)
     found = any(_is(call, tool) for call in calls)
@@ -64,7 +64,7 @@ def tool_called(answer: Answer, tool: dict[str, Json]) -> Score:
     return Score(found, _called(answer))
 
 
-@check(tools)
+@check(tools, "of_call", "of_tools", "graded")
 def tool_sequence(answer: Answer, wanted: list[dict[str, Json]], *, allow_others: bool = False) -> Score:
     calls = _calls(answer)
     if allow_others and wanted:

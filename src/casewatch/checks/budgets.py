@@ -12,14 +12,14 @@ def a_limit(value: Json) -> float:
     return a_number(value)
 
 
-@check(a_limit)
+@check(a_limit, "of_call", "scalar", "graded")
 def max_latency_ms(answer: Answer, limit: float) -> Score:
     if (took := answer.reply.latency_ms) is None:
         raise CallError('the latency is unknown; a stored answer can give it as "latency_ms"')
     return Score(took <= limit, f"took {took:,.0f} ms; the limit is {limit:,g}")
 
 
-@check(a_limit)
+@check(a_limit, "of_call", "scalar", "graded")
 def max_cost(answer: Answer, limit: float) -> Score:
     if (cost := answer.reply.cost) is None:
         raise CallError("the cost is unknown; the system must report its tokens, and may need a `price` in _suite.yaml")

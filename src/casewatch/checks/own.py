@@ -1,6 +1,5 @@
 """The user's own checks: a Python function or any program, called as a system is."""
 
-from casewatch.calls.callers import Callers
 from casewatch.checks.registry import Answer, Score, check
 from casewatch.checks.text import one_text
 from casewatch.core.model import Request
@@ -26,25 +25,25 @@ def a_command(value: Json) -> list[str]:
     return words
 
 
-@check(a_function)
-async def python(answer: Answer, target: str, callers: Callers) -> Score:
-    system = callers.suite.settings.system
-    return await _ask(System(python=target, interpreter=system.interpreter), answer, callers)
+@check(a_function, "graded")
+async def python(answer: Answer, target: str) -> Score:
+    system = answer.callers.suite.settings.system
+    return await _ask(System(python=target, interpreter=system.interpreter), answer)
 
 
-@check(a_command)
-async def command(answer: Answer, words: list[str], callers: Callers) -> Score:
-    return await _ask(System(command=words, stdin="text"), answer, callers)
+@check(a_command, "graded")
+async def command(answer: Answer, words: list[str]) -> Score:
+    return await _ask(System(command=words, stdin="text"), answer)
 
 
-async def _ask(scorer: System, answer: Answer, callers: Callers) -> Score:
+async def _ask(scorer: System, answer: Answer) -> Score:
     case, reply = answer.case, answer.reply
     question = {"id": case.id, "input": case.input, "expected": case.expected, "output": answer.value}
     if reply.tool_calls:
         question["tool_calls"] = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
     if reply.context is not None:
         question["context"] = reply.context
-    return _score((await callers.other(scorer)(Request(case.id, question))).output)
+    return _score((await answer.callers.other(scorer)(Request(case.id, question))).output)
 
 
 def _score(printed: str) -> Score:

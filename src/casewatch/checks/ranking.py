@@ -42,19 +42,19 @@ def _found(answer: Answer, wanted: dict[str, float], k: int | None) -> tuple[int
     return count, f"has {count} of the {len(wanted)} relevant ids" + (f" in its first {k}" if k else "")
 
 
-@check(relevant, min=ABOVE_ZERO)
+@check(relevant, "graded", min=ABOVE_ZERO)
 def hit(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count > 0, reason)
 
 
-@check(relevant, min=ABOVE_ZERO)
+@check(relevant, "graded", min=ABOVE_ZERO)
 def recall(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count / len(wanted), reason)
 
 
-@check(relevant, min=ABOVE_ZERO)
+@check(relevant, "graded", min=ABOVE_ZERO)
 def precision(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     count, reason = _found(answer, wanted, k)
     return Score(count / (k or len(answer.data) or 1), reason)
@@ -64,13 +64,13 @@ def _discounted(gains: Iterable[float]) -> float:
     return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
 
 
-@check(relevant, min=ABOVE_ZERO)
+@check(relevant, "graded", min=ABOVE_ZERO)
 def ndcg(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     score = _discounted(_gains(answer, wanted, k)) / _discounted(sorted(wanted.values(), reverse=True)[:k])
     return Score(min(score, 1.0), f"has an nDCG of {score:.3f}")
 
 
-@check(relevant, min=ABOVE_ZERO)
+@check(relevant, "graded", min=ABOVE_ZERO)
 def mrr(answer: Answer, wanted: dict[str, float], *, k: Cutoff = None) -> Score:
     rank = next((rank for rank, gain in enumerate(_gains(answer, wanted, k), 1) if gain), None)
     if rank is None:

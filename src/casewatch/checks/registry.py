@@ -1,10 +1,13 @@
 """What a check is, and what it is given."""
 
+import inspect
 import math
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from casewatch.core.model import Case, Reply
+from casewatch.calls.callers import Callers
+from casewatch.core.model import Case, Check, Reply
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, as_text
 from casewatch.formats.json_paths import output_json
@@ -22,14 +25,16 @@ class Unreadable(Exception):
     """The output lacks the shape that the check needs. That fails the check, and its `not_` form too."""
 
 
+@dataclass(slots=True)
 class Answer:
-    """What a check looks at: the output, or the part of it that `at` and `extract` chose."""
+    """All that a check is given. `value` is the output, or the part of it that `at` and `extract` chose."""
 
-    __slots__ = ("case", "chosen", "reply", "value")
-
-    def __init__(self, case: Case, reply: Reply, value: Json, chosen: bool = False) -> None:
-        """`chosen` marks a value picked out of JSON, whose type counts."""
-        self.case, self.reply, self.value, self.chosen = case, reply, value, chosen
+    case: Case
+    reply: Reply
+    callers: Callers
+    trial: int
+    value: Json
+    chosen: bool = False  # it was picked out of JSON, so its type counts
 
     @property
     def text(self) -> str:
@@ -58,9 +63,20 @@ Reader: TypeAlias = Callable[[Any], Json]  # raises ValueError with the fault an
 F = TypeVar("F", bound=Function)
 
 
+Trait: TypeAlias = Literal[
+    "graded",  # its score is more than yes or no
+    "of_call",  # it judges the call, and not the output
+    "of_tools",  # it judges tool calls, which need no text beside them
+    "embeds",  # it needs an embedding model
+    "text",  # its value is text, even where that looks like JSON
+    "scalar",  # its value may be a bare number or word
+]
+
+
 class Kind(NamedTuple):
     function: Function
     read: Reader | None
+    traits: tuple[Trait, ...]
     min: float
     negation: str | None
     calls_out: bool
@@ -74,17 +90,19 @@ class Kind(NamedTuple):
 KINDS: dict[str, Kind] = {}
 
 
-def check(read: Reader | None, min: float = 1.0, negation: str | None = None, name: str = "") -> Callable[[F], F]:
-    """Register `function(answer, value, *, options) -> Score` under its own name.
+def has_trait(checks: Iterable[Check], trait: Trait) -> bool:
+    return any(trait in KINDS[check.kind].traits for check in checks)
+
+
+def check(read: Reader | None, *traits: Trait, min: float = 1.0, negation: str | None = None) -> Callable[[F], F]:
+    """Register `function(answer, value, *, options) -> Score` under its own name. It is async if it makes a call.
 
     `read` validates the value in the case file, or is None where the check takes none. `negation` names the check
-    that `not_` negates in place of this one. A function with a `callers` parameter is async, and is handed the
-    suite's callers.
+    that `not_` negates in place of this one.
     """
 
     def register(function: F) -> F:
-        calls_out = "callers" in function.__annotations__
-        KINDS[name or function.__name__] = Kind(function, read, min, negation, calls_out)
+        KINDS[function.__name__] = Kind(function, read, traits, min, negation, inspect.iscoroutinefunction(function))
         return function
 
     return register

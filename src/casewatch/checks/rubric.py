@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from casewatch.calls.caller import Caller
+from casewatch.calls.callers import Callers
 from casewatch.core.messages import is_image, without_images
 from casewatch.core.model import Case, Reply, Request, ToolCall
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import CheckResult, Grading
 from casewatch.core.values import Json, as_text, digest, leaves
 from casewatch.formats.json_paths import output_json
+from casewatch.storage.recording import record_verdict
 from casewatch.systems import CallError
 
 if TYPE_CHECKING:
@@ -118,23 +119,26 @@ def _verdicts(reply: Reply, count: int, prompt: str) -> list[_Verdict]:
     return verdicts
 
 
-async def grade(case: Case, reply: Reply, template: str, grader: Caller) -> tuple[list[CheckResult], Grading]:
-    prompt, count = prompt_for(template, case, reply), len(case.rubric)
+async def grade(case: Case, reply: Reply, callers: Callers, trial: int = 0) -> tuple[list[CheckResult], Grading]:
+    grader = callers.grader
+    assert grader  # loading has checked
+    prompt, count = prompt_for(callers.prompts[case.grader_prompt], case, reply), len(case.rubric)
     images = [leaf for _, leaf in leaves(case.input) if is_image(leaf)]
     request = Request(case.id, [prompt, *images] if images else prompt, schema=_schema(count))
     verdicts: list[_Verdict] = []
 
-    def accept(answer: Reply) -> None:
+    def validate(answer: Reply) -> None:
         verdicts[:] = _verdicts(answer, count, prompt)
 
     for tries_left in reversed(range(_TRIES)):
         try:
-            answer = await grader(request, accept)
+            answer = await grader(request, validate)
             break
         except NoVerdict:
             if not tries_left:
                 raise
-    grader.note_verdict(case.id, prompt, answer)
+    if callers.context.recording:
+        callers.context.verdicts.append(record_verdict(case.id, prompt, answer, grader.connection.name))
     results = [
         CheckResult("rubric", verdict.passed, float(verdict.passed), verdict.reason, criterion)
         for verdict, criterion in zip(verdicts, case.rubric, strict=True)

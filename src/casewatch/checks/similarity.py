@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from casewatch.calls.callers import Callers, embedding_model
+from casewatch.calls.callers import embedding_model
 from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text
 from casewatch.core.model import Reply, Request
@@ -13,7 +13,7 @@ from casewatch.core.values import normal
 from casewatch.systems import CallError
 
 
-@check(one_text, min=0.8)
+@check(one_text, "text", "graded", min=0.8)
 def fuzzy(answer: Answer, expected: str, *, case_sensitive: bool = True) -> Score:
     from rapidfuzz.distance import Levenshtein
 
@@ -30,14 +30,14 @@ def _direction(reply: Reply) -> list[float]:
     return [x / size for x in vector]
 
 
-@check(one_text, min=0.8)
-async def similar(answer: Answer, expected: str, callers: Callers) -> Score:
+@check(one_text, "text", "graded", "embeds", min=0.8)
+async def similar(answer: Answer, expected: str) -> Score:
     if answer.is_blank:
         raise Unreadable("the output is blank")
-    model = embedding_model(callers.suite.settings)
+    model = embedding_model(answer.callers.suite.settings)
     assert model  # loading has checked
-    embed = callers.other(model)
-    a, b = [_direction(await embed(Request("", text), _direction)) for text in (answer.text, expected)]
+    embed = answer.callers.other(model)
+    a, b = [_direction(await embed(Request(answer.case.id, text), _direction)) for text in (answer.text, expected)]
     if len(a) != len(b):
         raise CallError("the embeddings are of unequal length; if the model has changed, run with --fresh")
     score = min(max(math.fsum(x * y for x, y in zip(a, b, strict=True)), 0.0), 1.0)

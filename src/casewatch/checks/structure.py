@@ -56,7 +56,7 @@ def number(answer: Answer, expected: float, *, tolerance: Annotated[float, msgsp
     )
 
 
-@check(None)
+@check(None, "scalar")
 def json(answer: Answer, _: None) -> Score:
     try:
         return Score(1, f"is JSON: {excerpt(answer.parsed(), 40)}")
@@ -124,7 +124,7 @@ def structured(value: Json) -> Json:
     return value
 
 
-@check(structured)
+@check(structured, "graded")
 def fields(answer: Answer, expected: Json) -> Score:
     faults, count = wrong_fields(expected, answer.data), sum(1 for _ in leaves(expected))
     return Score(

@@ -109,7 +109,7 @@ def _is(answer: Answer, expected: Json) -> bool:
     return normal(as_text(expected)) == normal(answer.text)
 
 
-@check(anything)
+@check(anything, "text")
 def equals(answer: Answer, expected: Json) -> Score:
     if _is(answer, expected):
         return Score(1, f"is {excerpt(expected, 60)}")
@@ -160,14 +160,14 @@ def contains_any(answer: Answer, needles: list[str], *, case_sensitive: bool = F
     return Score(bool(found), f"contains {_quoted(found)}" if found else f"lacks {_quoted(needles)}")
 
 
-@check(one_text)
+@check(one_text, "text")
 def starts_with(answer: Answer, start: str, *, case_sensitive: bool = False) -> Score:
     text = answer.text.strip()
     found = _fold(text, case_sensitive).startswith(_fold(start.lstrip(), case_sensitive))
     return Score(found, f"starts with {excerpt(start)}" if found else f"starts as {excerpt(text, len(start) + 20)}")
 
 
-@check(one_text)
+@check(one_text, "text")
 def ends_with(answer: Answer, end: str, *, case_sensitive: bool = False) -> Score:
     text = answer.text.strip()
     found = _fold(text, case_sensitive).endswith(_fold(end.rstrip(), case_sensitive))
@@ -175,7 +175,7 @@ def ends_with(answer: Answer, end: str, *, case_sensitive: bool = False) -> Scor
     return Score(found, f"ends with {excerpt(end)}" if found else f"ends as {excerpt(tail, len(tail))}")
 
 
-@check(pattern)
+@check(pattern, "text")
 def regex(answer: Answer, expression: str) -> Score:
     found = bool(_matches(expression, answer.text, only_first=True))
     return Score(found, f"{'matches' if found else 'does not match'} /{expression}/")
@@ -191,12 +191,12 @@ def _within(answer: Answer, count: int, unit: str, limit: dict[str, float]) -> S
     return Score(1, f"has {count} {unit}")
 
 
-@check(bounds)
+@check(bounds, "scalar")
 def words(answer: Answer, limit: dict[str, float]) -> Score:
     return _within(answer, len(answer.text.split()), "words", limit)
 
 
-@check(bounds)
+@check(bounds, "scalar")
 def length(answer: Answer, limit: dict[str, float]) -> Score:
     if isinstance(answer.value, list | dict):
         return _within(answer, len(answer.value), "items", limit)

@@ -25,7 +25,7 @@ def _overlap(a: list[float], b: list[float]) -> float:
     return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
 
-@check(boxes, min=0.5)
+@check(boxes, "graded", min=0.5)
 def iou(answer: Answer, expected: list[dict[str, Json]]) -> Score:
     """Boxes pair off within a label, best overlap first. The score is the mean over pairs, misses and surplus."""
     try:

@@ -172,14 +172,14 @@ def _write_sheet(
 def _grade(
     project: Project, suite: Suite, labels: Sequence[labelling.Label], minimums: Minimums, fresh: bool, record: bool
 ) -> tuple[Calibration, list[str]]:
-    from casewatch.calls.callers import at_rest
+    from casewatch.calls.callers import suite_fingerprints
     from casewatch.tools.calibration.grading import graded, shares_passed
 
     done = [label for label in labels if label.passed is not None]
     notes = [f"Left out: {plural(len(labels) - len(done), 'row')} with no label."] if len(done) < len(labels) else []
     pairs, grader = graded(project, suite, done, fresh)
     try:
-        observed = shares_passed(_last_results(project, suite, notes, at_rest(suite, project).digest()))
+        observed = shares_passed(_last_results(project, suite, notes, suite_fingerprints(suite, project)[0]))
         if not observed:
             notes.append("No pass rate to correct: the history has no error-free run of these files with this grader.")
     except UsageError as error:

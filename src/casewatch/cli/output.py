@@ -9,7 +9,7 @@ import msgspec
 
 from casewatch.core.errors import UsageError
 from casewatch.core.redaction import redacted
-from casewatch.core.results import SCHEMA, failed_run
+from casewatch.core.results import failed_run
 from casewatch.core.values import Json, encode
 from casewatch.core.words import plural
 from casewatch.reporting.console import say
@@ -24,7 +24,7 @@ apply_option = click.option("--apply", is_flag=True, help="Make the change. With
 
 def print_json(value: Json) -> None:
     """A command's document, with the version of its shape."""
-    print_as_is({"schema": SCHEMA} | (value if isinstance(value, dict) else msgspec.to_builtins(value)))
+    print_as_is({"schema": 1} | (value if isinstance(value, dict) else msgspec.to_builtins(value)))
 
 
 def print_as_is(value: Json) -> None:

@@ -2,17 +2,13 @@
 
 import click
 
-from casewatch.calls.callers import at_rest
 from casewatch.cli.output import apply_option, json_option, print_json
 from casewatch.core.errors import UsageError
-from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.project import find_project
 from casewatch.core.words import percent, plural, some
-from casewatch.history import trends
-from casewatch.history.store import open_history
 from casewatch.reporting.console import say
-from casewatch.tools.thresholds.ratchet import Proposal, propose, with_threshold
-from casewatch.tools.thresholds.whole_suites import gated_suites, require_error_free_runs
+from casewatch.tools.thresholds.ratchet import Proposal, ratchet
+from casewatch.tools.thresholds.whole_suites import gated_suites
 
 
 @click.command("ratchet")
@@ -21,7 +17,7 @@ from casewatch.tools.thresholds.whole_suites import gated_suites, require_error_
 @apply_option
 @json_option
 def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json: bool) -> None:
-    """Set the threshold to the lowest score of the last four sound runs, less a margin. It is never lowered.
+    """Set the threshold to the lowest score of the last four error-free runs, less a margin. It is never lowered.
 
     \b
     Example:
@@ -30,28 +26,8 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
     if not 0 <= margin < 1:
         raise UsageError(f"--margin is {margin:g}, but is a share below 1; for two points, write 0.02")
     project = find_project()
-    suites = gated_suites(project, names)
-    callers = {suite.name: at_rest(suite, project) for suite in suites}
-    digests = {name: one.digest() for name, one in callers.items()}
-    proposals: list[Proposal] = []
-    notes: list[str] = []
-    with open_history(project.reports, notes) as history:
-        require_error_free_runs(history, digests, notes)
-        for suite in suites:
-            system, grader = callers[suite.name].parties()
-            sound = trends.sound(history, suite.name, system.fingerprint, grader.fingerprint if grader else None)
-            if not (proposal := propose(suite, sound, digests[suite.name], margin)):
-                raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
-            proposals.append(proposal)
-            if not system.fingerprint:
-                notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
-    edits = {
-        one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)
-        for one in proposals
-        if one.changed
-    }
-    for file, data in edits.items() if apply else ():
-        write_whole((project.root / file).resolve(), data)
+    proposals, notes = ratchet(project, gated_suites(project, names), margin, apply)
+    edits = [one.file for one in proposals if one.changed]
     if as_json:
         print_json({"applied": apply and bool(edits), "suites": proposals, "notes": notes})
         return
@@ -60,7 +36,7 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
     for proposal in proposals:
         _show(proposal, margin)
     if edits:
-        say(f"Changed {some(list(edits))}." if apply else "Nothing was changed; to do it, add --apply.")
+        say(f"Changed {some(edits)}." if apply else "Nothing was changed; to do it, add --apply.")
 
 
 def _show(one: Proposal, margin: float) -> None:

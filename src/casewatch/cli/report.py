@@ -41,14 +41,14 @@ def report_command(
         old = _find(project, baseline)
         if old.partial:
             raise UsageError(f"the run {old.id} is partial, so it cannot be a baseline")
-        run = replace(run, suites=tuple(_beside(suite, old, run.partial) for suite in run.suites))
+        run = replace(run, suites=tuple(_compare(suite, old, run.partial) for suite in run.suites))
     folder = output or project.reports / (Path(run.id).name if name and run.id else "latest")
     show(write_reports(run, folder), folder, as_json, verbose)
     if launch:
         click.launch(str(folder / "report.html"))
 
 
-def _beside(suite: SuiteResult, old: Run, partial: bool) -> SuiteResult:
+def _compare(suite: SuiteResult, old: Run, partial: bool) -> SuiteResult:
     was = next((other for other in old.suites if other.name == suite.name), None)
     if not was:
         return suite

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from casewatch.core.project import Project, find_project
 from casewatch.core.redaction import remember
 from casewatch.core.results import Run, failed_run
 from casewatch.core.words import plural, some
+from casewatch.formats.yaml_text import parse_settings
 from casewatch.reporting.console import say
 from casewatch.runner.options import Options
 from casewatch.storage.results import read_results, results_json
@@ -76,7 +76,9 @@ def judging_options(command: F) -> F:
 @click.option("--shard", metavar="I/N", callback=_shard, help="Run one of N parts; `merge` judges them together.")
 @click.option("--dask", metavar="ADDRESS", help="Make the system's calls on this Dask cluster.")
 @judging_options
-def run_command(dry_run: bool, as_json: bool, verbose: bool, notify: str | None, **flags: Any) -> int:
+def run_command(
+    settings: tuple[str, ...], dry_run: bool, as_json: bool, verbose: bool, notify: str | None, **flags: Any
+) -> int:
     """Run the cases, judge the gate and write the reports.
 
     \b
@@ -86,7 +88,7 @@ def run_command(dry_run: bool, as_json: bool, verbose: bool, notify: str | None,
       casewatch run --base origin/main
       casewatch run --set system.openai.model=gpt-6-luna
     """
-    project, options = find_project(), Options(**flags)
+    project, options = find_project(), Options(settings=parse_settings(settings), **flags)
     if dry_run:
         return _dry_run(project, options, as_json)
     return _run(project, options, (), as_json, verbose, notify)
@@ -102,16 +104,11 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
     Example:
       casewatch merge shards/*/results.json --base origin/main
     """
-    from casewatch.runner.shards import check_shards
+    from casewatch.runner.shards import check_shards, merge_options
 
     shards = [read_results(path) for path in results]
     check_shards(list(zip(map(str, results), shards, strict=True)))
-    first = shards[0]
-    # The shards' own flags are read again, so that the merge sees the settings that they saw.
-    theirs = run_command.make_context("run", shlex.split(" ".join(first.overrides))).params
-    flags |= {name: theirs[name] for name in ("settings", "grader_model", "grader_url", "repeat")}
-    flags["base"] = flags["base"] or first.base  # or the guard, which the shards left to the merge, would never run
-    options = Options(targets=tuple(suite.name for suite in first.suites), fresh=first.fresh, **flags)
+    options = merge_options(shards[0], Options(**flags))
     return _run(find_project(), options, shards, as_json, verbose, notify)
 
 

@@ -8,19 +8,9 @@ from casewatch.contracts.decision import rule_in_words
 from casewatch.contracts.evidence import Evidence
 from casewatch.contracts.judging import judge
 from casewatch.contracts.model import STATUS, Contract, EvalResult, Rule
-from casewatch.contracts.parsing import parse_contract, policy_rules
+from casewatch.contracts.parsing import policy_rules
 from casewatch.core.results import Status, worst
 from casewatch.core.rules import holds
-
-
-def parse_suite_contract(text: str, name: str) -> Contract:
-    """As `parse_contract`, but refuses what a run cannot supply: signals, and a choice of environment."""
-    return parse_contract(text, name, for_suite=True)
-
-
-def eval_names(contract: Contract) -> list[str]:
-    """Each must be the name of a suite that uses this contract, or its rules would never be applied."""
-    return list(dict.fromkeys(required.name for required in contract.required_evals))
 
 
 def judge_suite(

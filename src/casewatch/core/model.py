@@ -3,12 +3,18 @@
 `results.py` has the nouns of a run.
 """
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json, normal
+
+if TYPE_CHECKING:
+    from casewatch.contracts.model import Contract
+
+
+OWN_CHECKS = ("python", "command")  # the user's own checks, each called as a system of that kind
 
 
 def tag_name(text: str) -> str:
@@ -72,7 +78,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     gate: Gate
     cases: tuple[Case, ...]
     prompts: dict[str, str] = {}  # the grader templates in use, by name
-    contract: str | None = None  # the text of `gate.contract`
+    contract: "Contract | None" = None  # from the file that `gate.contract` names
     strays: tuple[str, ...] = ()  # files in the folder that are neither cases nor used by any
 
     @property
@@ -87,6 +93,7 @@ class Request(Struct, frozen=True):
     input: Json
     trial: int = 0
     schema: Json = None  # the JSON Schema of the wanted reply, for systems that can enforce one
+    session: str = ""  # new for each trial of each run, and so in no cache key
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
@@ -94,6 +101,25 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     args: Json = None
     id: str | None = None
     extra_content: Json = None  # Gemini's thought signature, which it wants back
+
+
+class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One call that an application made to a model."""
+
+    model: str  # as it was asked for
+    request: dict[str, Json]  # `messages` and the settings, in one shape for every protocol
+    response: str
+    cached: bool
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_results: tuple[Json, ...] = ()  # sent back in this request, for the tool calls before it
+    served_as: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_ms: float | None = None
+    error: str | None = None
+    request_hash: str = ""
+    response_hash: str = ""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -109,3 +135,4 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     latency_ms: float | None = None
     at: float = 0.0  # when it arrived, in seconds since 1970
     cached: bool = False
+    steps: tuple[Step, ...] = ()

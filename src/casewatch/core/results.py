@@ -1,22 +1,25 @@
 """The nouns of a run. Encoded as they stand, they are `results.json`."""
 
+import re
+import shlex
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
 from casewatch.core.errors import Problem, UsageError
-from casewatch.core.model import ToolCall
+from casewatch.core.model import Step, ToolCall
 from casewatch.core.redaction import redact
-from casewatch.core.values import Json
+from casewatch.core.values import Json, encode
 
-SCHEMA = 1
+SCHEMA = 2
 # The metrics of every suite, beside those of its tags and checks. No check may take one of these names.
 SUITE_METRICS = ("score", "total", "passed", "failed", "errors", "cost", "latency_p50", "latency_p95")
 
 Status: TypeAlias = Literal["PASS", "REQUIRES_APPROVAL", "ERROR", "BLOCK"]
 Outcome: TypeAlias = Literal["pass", "fail", "error"]
 Cause: TypeAlias = Literal["system", "grader", "flaky", "own_change", "unknown"]
+Role: TypeAlias = Literal["system", "grader", "model"]  # "model" is for the calls that an application makes
 Scope: TypeAlias = Literal["full", "filtered", "shard", "stopped"]
 
 _MILDEST_FIRST: tuple[Status, ...] = ("PASS", "REQUIRES_APPROVAL", "ERROR", "BLOCK")
@@ -51,29 +54,24 @@ class Before(Struct, frozen=True, gc=False):
     output: str | None
 
 
-class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """One case, judged. With several trials, the output and reasons are those of the worst."""
+class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One exchange with the system, in a trial that has several."""
 
-    id: str
-    file: str
+    input: Json  # what was new in it
+    output: str
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One try at a case, judged."""
+
     status: Outcome
-    score: float
-    draft: bool
-    flaky: bool
-    tags: tuple[str, ...]
-    input: Json
-    expected: Json  # the exact or expected value; without one, the checks in words, a line each
     output: str | None
     error: str | None
-    trials: int
     checks: tuple[CheckResult, ...]
-    line: int = 1
-    hash: str = ""
-    critical: bool = False
-    unjudged: float = 0.0  # the share of trials that ended in an error
     ran: bool = True  # False where the run had stopped, or its system was given up
-    source: str | None = None
-    notes: str | None = None
+    turns: tuple[Turn, ...] = ()
+    steps: tuple[Step, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     context: Json = None
     reasoning: str | None = None
@@ -83,9 +81,34 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     tokens: int | None = None
     cost: float | None = None
     cached_at: float | None = None  # when the cached reply was first received, in seconds since 1970
+
+
+class Result(Trial, frozen=True, omit_defaults=True, gc=False):
+    """One case, judged. What it has of a Trial is its worst trial's, but `error` and `ran` speak for all."""
+
+    id: str
+    file: str
+    score: float
+    draft: bool
+    flaky: bool
+    tags: tuple[str, ...]
+    input: Json
+    expected: Json  # the exact or expected value; without one, the checks in words, a line each
+    trials: int
+    line: int = 1
+    hash: str = ""
+    critical: bool = False
+    unjudged: float = 0.0  # the share of trials that ended in an error
+    source: str | None = None
+    notes: str | None = None
     change: Literal["newly_failing", "fixed", "new", "edited"] | None = None
     before: Before | None = None
     drift: Cause | None = None
+    all_trials: tuple[Trial, ...] = ()  # in order, where there are several
+
+    @property
+    def each_trial(self) -> tuple[Trial, ...]:
+        return self.all_trials or (self,)
 
 
 class Reason(Struct, frozen=True, omit_defaults=True):
@@ -134,7 +157,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 
 class Usage(Struct, frozen=True, kw_only=True):
-    """A suite's system or grader: what it is, and what this run asked of it."""
+    """Who has a role in a suite, and what this run asked of them."""
 
     name: str  # such as "openai gpt-6-luna"
     fingerprint: str | None  # None where nothing here says what it runs
@@ -147,6 +170,10 @@ class Usage(Struct, frozen=True, kw_only=True):
     cost: float | None = 0.0  # estimated US dollars spent; None is unknown
     saved: float | None = 0.0  # by the cache
     oldest: float | None = None  # the oldest cached reply used, in seconds since 1970
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(" ")[0]
 
 
 class Point(Struct, frozen=True):
@@ -178,17 +205,32 @@ class SuiteResult(Struct, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     system: Usage
     grader: Usage | None = None
+    model: Usage | None = None
     digest: str = ""  # of the files that were run
     calibration: str | None = None  # in words: whether this grader and prompt were checked against people
     last_fresh: str | None = None  # when the last complete fresh run started
     trend: tuple[Point, ...] = ()  # oldest first, without this run
     cases: tuple[Result, ...] = ()
 
+    @property
+    def usage(self) -> dict[Role, Usage]:
+        return {role: usage for role in get_args(Role) if (usage := getattr(self, role))}
+
 
 class Calls(Struct, frozen=True):
     system: int = 0
     grader: int = 0
+    model: int = 0
     cached: int = 0
+
+
+class Flags(Struct, frozen=True, omit_defaults=True):
+    """The flags of a run that change its suites."""
+
+    settings: dict[str, Json] = {}  # `--set`, by dotted key
+    repeat: int | None = None
+    grader_model: str | None = None
+    grader_url: str | None = None
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -205,10 +247,20 @@ class Run(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None
     base: str | None = None
     signal: int | None = None  # the one that interrupted the run
-    overrides: tuple[str, ...] = ()  # the flags that changed settings, as typed
+    flags: Flags = Flags()
     commit: str | None = None
     notes: tuple[str, ...] = ()
     suites: tuple[SuiteResult, ...] = ()
+
+    @property
+    def overrides(self) -> tuple[str, ...]:
+        """The flags, as a command must repeat them to get the same answers."""
+        flags = self.flags
+        given = [("--grader-model", flags.grader_model), ("--grader-url", flags.grader_url), ("--repeat", flags.repeat)]
+        for key, value in flags.settings.items():
+            bare = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[^\W\d].*", value)
+            given.append(("--set", f"{key}={value if bare else encode(value).decode()}"))
+        return tuple(f"{flag} {shlex.quote(str(value))}" for flag, value in given if value)
 
     @property
     def exit_code(self) -> int:

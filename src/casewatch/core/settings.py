@@ -8,6 +8,7 @@ Text = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0)]
 Share = Annotated[float | str, Meta(description="From 0 to 1, or a percentage such as 78%")]
 Repeat = Annotated[int, Meta(ge=1, le=1000, description="Trials; a case passes only where all of them do")]
+Concurrency = Annotated[int, Meta(ge=1, le=1000)]
 Assertions = Annotated[Any, Meta(description="A list of checks, such as `- contains: refund`")]
 Criteria = Annotated[Any, Meta(description="A list of statements that the grader must find true of the output")]
 Prompt = Annotated[str, Meta(description="The name of a template in grader_prompts/")]
@@ -92,7 +93,7 @@ class SuiteFile(Settings, frozen=True):
     rubric: Criteria = None
     grader_prompt: Prompt = "rubric"
     repeat: Repeat = 1
-    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 16
+    concurrency: Concurrency = 16
     timeout: Annotated[float, Meta(gt=0, le=86400, description="Seconds for a whole call")] = 60
     retries: Count = 3
     requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
@@ -101,7 +102,7 @@ class SuiteFile(Settings, frozen=True):
 
 
 class Examples(Settings, frozen=True):
-    """Outputs that prove that the expectations bite."""
+    """Outputs that the checks must pass, and outputs that they must fail."""
 
     good: list[Any] = []
     bad: list[Any] = []

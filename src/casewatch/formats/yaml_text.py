@@ -1,7 +1,7 @@
 """YAML to JSON values. What was typed is what is meant: `no`, `007`, `12:30` and dates stay text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import yaml
@@ -37,6 +37,17 @@ def plain_value(text: str) -> Json:
     if number := _NUMBER.fullmatch(text):
         return numeral(text) if number[1] else int(text)
     return text
+
+
+def parse_settings(typed: Iterable[str]) -> dict[str, Json]:
+    """What `--set KEY=VALUE` flags say, by dotted key."""
+    settings = {}
+    for setting in typed:
+        key, equals, text = setting.partition("=")
+        if not equals or not re.fullmatch(r"[^.\s]+(\.[^.]+)*", key):
+            raise UsageError(f'--set takes KEY=VALUE, such as system.openai.model=gpt-6-luna, not "{setting}"')
+        settings[key] = parse_yaml(text, f"--set {key}")[0] if text[:1] in tuple("[{\"'") else plain_value(text)
+    return settings
 
 
 def parse_yaml(text: str, name: str, prose: Collection[str] | None = None) -> tuple[Json, list[Problem]]:

@@ -11,7 +11,7 @@ from casewatch.gate.scores import tag_metric
 from casewatch.storage.baseline import Baseline
 
 
-def _marked(result: Result, baseline: Baseline) -> Result:
+def _mark_change(result: Result, baseline: Baseline) -> Result:
     """The result, with how it differs from the baseline. An error is no verdict, so it neither breaks nor mends."""
     if result.draft:
         return result
@@ -39,7 +39,7 @@ def passed_before(results: Sequence[Result], baseline: Baseline) -> frozenset[st
 
 def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collection[str] | None) -> SuiteResult:
     """The suite's results beside a baseline. `gated` are the ids of all its gated cases, if those are known."""
-    cases = tuple(_marked(result, baseline) for result in suite.cases)
+    cases = tuple(_mark_change(result, baseline) for result in suite.cases)
     changed = [result for result in cases if result.change or result.drift]
 
     def ids(change: str) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collect
         removed=() if gated is None else tuple(sorted(baseline.cases.keys() - gated)),
         p_value=mcnemar(len(ids("newly_failing")), len(ids("fixed"))),
         drift=Drift(**{cause: tuple(r.id for r in changed if r.drift == cause) for cause in Drift.__struct_fields__}),
-        changed=tuple(role for role, party, was, _ in sides if party and party.fingerprint != was),
+        changed=tuple(role for role, now, was, _ in sides if now and now.fingerprint != was),
         served={
             role: (was, now.model) for role, now, _, was in sides if now and now.model and was and now.model != was
         },

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from casewatch.calls.callers import embedding_model
+from casewatch.checks import has_trait
 from casewatch.core.model import Case, Gate, Suite
 from casewatch.core.results import Result
 from casewatch.core.rules import holds
@@ -20,7 +21,7 @@ def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
     before, now = old.settings, new.settings
     if before.grader and _judging(before.grader) != _judging(now.grader):
         yield "the grader was changed"
-    embeds = any(check.kind == "similar" for case in old.cases for check in case.checks)
+    embeds = any(has_trait(case.checks, "embeds") for case in old.cases)
     if embeds and embedding_model(before) != embedding_model(now):
         yield "the embedding model was changed"
     for name in sorted(old.prompts.keys() & new.prompts.keys()):
@@ -68,26 +69,21 @@ def _gate(old: Gate, new: Gate) -> Iterator[str]:
 
 
 def _contract(old: Suite, new: Suite) -> Iterator[str]:
-    if not (old.contract and old.gate.contract) or old.contract == new.contract:
-        return
-    if not (new.contract and new.gate.contract):
+    if old.contract and not new.contract:
         yield "the contract was removed"
-        return
-    from casewatch.contracts.in_gate import loosened, parse_suite_contract
+    elif old.contract and new.contract:
+        from casewatch.contracts.in_gate import loosened
 
-    before = parse_suite_contract(old.contract, old.gate.contract)
-    yield from (
-        f"the contract: {change}" for change in loosened(before, parse_suite_contract(new.contract, new.gate.contract))
-    )
+        yield from (f"the contract: {change}" for change in loosened(old.contract, new.contract))
 
 
 def floors(suite: Suite) -> dict[str, float]:
     """Each metric that a rule rests on, and the score under which a case may be what breaks that rule."""
     found = [*suite.gate.metrics.items(), *((tag_metric(tag), least) for tag, least in suite.gate.tags.items())]
-    if suite.contract and suite.gate.contract:
-        from casewatch.contracts.parsing import comparisons, parse_contract
+    if suite.contract:
+        from casewatch.contracts.parsing import comparisons
 
-        for rule in comparisons(parse_contract(suite.contract, suite.gate.contract, for_suite=True)):
+        for rule in comparisons(suite.contract):
             found.append((rule.metric, rule.threshold if rule.baseline == "fixed" and rule.threshold else 1.0))
     return dict(sorted(found))  # so the highest of each
 

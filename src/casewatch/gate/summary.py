@@ -2,26 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from casewatch.core.model import Suite
-from casewatch.core.results import Reason, Result, Scope, SuiteResult, TagScore, Usage, worst
+from casewatch.core.results import Reason, Result, Role, Scope, SuiteResult, TagScore, Usage, worst
 from casewatch.core.statistics import wilson
 from casewatch.gate.comparison import compare_with_baseline, passed_before
 from casewatch.gate.scores import compute_metrics, tag_metric
-from casewatch.gate.verdict import References, judge
+from casewatch.gate.verdict import References, apply_gate
 from casewatch.storage.baseline import Baseline
 
 
+class Baselines(NamedTuple):
+    binding: Baseline | None = None  # what rules may rest on
+    previous: Baseline | None = None  # the last complete run
+
+
 def summarize(
-    suite: Suite,
-    results: Sequence[Result],
-    parties: tuple[Usage, Usage | None],
-    scope: Scope,
-    baseline: Baseline | None = None,
-    previous: Baseline | None = None,
-    guarded: Sequence[Reason] = (),
+    suite: Suite, results: Sequence[Result], usage: dict[Role, Usage], scope: Scope, baselines: Baselines
 ) -> tuple[SuiteResult, list[Reason]]:
-    """`previous` is the last complete run, and `guarded` is what the guard found."""
+    baseline, previous = baselines
     gated = [result for result in results if not result.draft]
     metrics = compute_metrics(gated)
     references = References(
@@ -29,7 +29,7 @@ def summarize(
         baseline.header.metrics if baseline else None,
         previous.header.metrics if previous else None,
     )
-    reasons = [*judge(suite, results, metrics, scope, references), *guarded]
+    reasons = apply_gate(suite, results, metrics, scope, references)
     totals = Counter(tag for result in gated for tag in result.tags)
     passes = Counter(tag for result in gated if result.status == "pass" for tag in result.tags)
     tags = {}
@@ -50,9 +50,8 @@ def summarize(
         tags=tags,
         metrics=metrics,
         minimums=suite.gate.metrics,
-        system=parties[0],
-        grader=parties[1],
         cases=tuple(results),
+        **cast(dict[str, Any], usage),
     )
     if shown := baseline or previous:
         summary = compare_with_baseline(summary, shown, {case.id for case in suite.cases if not case.draft})

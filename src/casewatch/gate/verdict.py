@@ -36,7 +36,7 @@ def _rules(gate: Gate) -> Iterator[_Rule]:
         yield _Rule("newly_failing", " newly failing", "<=", gate.max_newly_failing)
 
 
-def judge(
+def apply_gate(
     suite: Suite, results: Sequence[Result], metrics: Metrics, scope: Scope, references: References
 ) -> list[Reason]:
     """`metrics` are those of the gated `results`."""
@@ -88,7 +88,7 @@ def _errors(suite: Suite, results: Sequence[Result], allowed: int) -> list[Reaso
 def _broken(
     suite: Suite, gated: Sequence[Result], metrics: Metrics, references: References, errors_as_passes: bool
 ) -> dict[object, Reason]:
-    """The rules that these metrics break, each under a key that is the same whether or not we are errors_as_passes."""
+    """The rules that these metrics break, each under a key that is the same however errors are counted."""
     lost = ("fail",) if errors_as_passes else ("fail", "error")
     newly = [result.id for result in gated if result.status in lost and result.id in (references.passed_before or ())]
     known = metrics | {" newly failing": len(newly)}
@@ -97,11 +97,10 @@ def _broken(
         for rule in _rules(suite.gate)
         if not holds(known.get(rule.metric), rule.operator, rule.limit)
     }
-    if suite.contract and suite.gate.contract:
-        from casewatch.contracts.in_gate import judge_suite, parse_suite_contract
+    if suite.contract:
+        from casewatch.contracts.in_gate import judge_suite
 
-        contract = parse_suite_contract(suite.contract, suite.gate.contract)
-        findings = judge_suite(contract, suite.name, metrics, references.previous, references.main)
+        findings = judge_suite(suite.contract, suite.name, metrics, references.previous, references.main)
         seen: Counter[Status] = Counter()
         for status, message in findings:
             seen[status] += 1

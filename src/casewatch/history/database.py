@@ -12,13 +12,14 @@ from typing import Any, TypeAlias
 import duckdb
 
 from casewatch.core.errors import UsageError
+from casewatch.storage.versions import check_version
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
-VERSION = 1
+VERSION = 2
 FILE = "history.duckdb"
 SHOWN = f"reports/{FILE}"
-TABLES = ("runs", "suites", "results", "checks")
+TABLES = ("runs", "suites", "results", "checks", "steps")
 _CONFIG: dict[str, Any] = {
     "storage_compatibility_version": "v1.0.0",  # so that people's own DuckDB 1.x opens it
     "autoinstall_known_extensions": False,
@@ -30,14 +31,6 @@ _LOCKED = re.compile(r"set lock|another process|already open|file handle conflic
 _DAMAGED = re.compile(
     r"not a valid DuckDB|corrupt|checksum|serializ|read (all|enough) bytes|replaying WAL|WAL file", re.IGNORECASE
 )
-
-
-def literal(value: object) -> str:
-    """A value as SQL. Bound parameters would have DuckDB import pandas and numpy, which takes longer than a run."""
-    if isinstance(value, str):
-        quoted = "'" + value.replace("'", "''") + "'"
-        return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
-    return "NULL" if value is None else repr(value)
 
 
 def iso(column: str) -> str:
@@ -66,14 +59,26 @@ def connect(path: Path, patience: float, must_write: bool, notes: list[str]) -> 
     connection = _engine()
     try:
         writable = _attach(connection, path, patience, must_write)
-        if connection.execute("USE history; SELECT max(version) FROM meta").fetchall()[0][0] > VERSION:
-            raise UsageError(f"{SHOWN} was written by a newer casewatch")
+        ((version,),) = connection.execute("USE history; SELECT max(version) FROM meta").fetchall()
+        check_version(version, VERSION, SHOWN)
+        if version < 2:
+            connection.execute(_upgrade(writable))
         yield connection, writable
+        if version < 2 and not writable:
+            connection.execute("DROP TABLE temp.steps; DROP TABLE temp.texts")
         notes += _detach(connection, path)
     except BaseException:
         _engine.cache_clear()  # a fault can leave it unusable
         connection.close()
         raise
+
+
+def _upgrade(writable: bool) -> str:
+    """Version 2 only adds tables. Where the file cannot be written, empty ones stand in for them."""
+    tables = Path(__file__).with_name("steps.sql").read_text()
+    if writable:
+        return f"BEGIN; {tables} UPDATE meta SET version = 2; COMMIT;"
+    return tables.replace("CREATE TABLE", "CREATE TEMP TABLE")
 
 
 def _attach(connection: Connection, path: Path, patience: float, must_write: bool) -> bool:
@@ -83,7 +88,7 @@ def _attach(connection: Connection, path: Path, patience: float, must_write: boo
             _create(path)
         try:
             how = "READ_ONLY" if read_only else f"ROW_GROUP_SIZE {_ROW_GROUP}"
-            connection.execute(f"ATTACH {literal(str(path))} AS history (TYPE duckdb, {how})")
+            connection.execute(f"ATTACH ? AS history (TYPE duckdb, {how})", [str(path)])
             return not read_only
         except duckdb.Error as error:
             if not is_locked(error, path):
@@ -115,7 +120,8 @@ def _create(path: Path) -> None:
     try:
         with duckdb.connect(draft, config=_CONFIG) as connection:
             # Closing would also checkpoint, but keeps quiet about a full disk.
-            connection.execute(f"BEGIN; {Path(__file__).with_name('tables.sql').read_text()} COMMIT; CHECKPOINT;")
+            connection.execute(f"BEGIN; {Path(__file__).with_name('tables.sql').read_text()} COMMIT;")
+            connection.execute(f"{_upgrade(True)} CHECKPOINT;")
         try:
             os.link(draft, path)  # unlike a rename, this cannot replace one that another run has just made
         except OSError:

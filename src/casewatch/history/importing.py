@@ -10,11 +10,12 @@ from msgspec import Struct
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import write_whole
-from casewatch.history.database import FILE, TABLES, VERSION, Connection, cause_of, is_locked, literal
+from casewatch.history.database import FILE, TABLES, VERSION, Connection, cause_of, is_locked
 from casewatch.history.pending import lines_of
 from casewatch.history.recording import BAD_ROWS, add, transaction
 from casewatch.history.store import open_history
 from casewatch.storage.results import read_results
+from casewatch.storage.versions import check_version
 
 
 class Imported(Struct, frozen=True):
@@ -72,7 +73,7 @@ def _from_history(connection: Connection, file: Path) -> tuple[int, int]:
     path = file.resolve()
     try:
         # Read-only, DuckDB replays a .wal in memory and leaves both files as they are.
-        connection.execute(f"ATTACH {literal(str(path))} AS other (TYPE duckdb, READ_ONLY)")
+        connection.execute("ATTACH ? AS other (TYPE duckdb, READ_ONLY)", [str(path)])
         return _copy(connection, str(file))
     except duckdb.Error as error:
         fault = "is open in another program; close it" if is_locked(error, path) else None
@@ -87,15 +88,19 @@ def _copy(connection: Connection, name: str) -> tuple[int, int]:
     found = connection.execute(
         "SELECT table_name FROM duckdb_tables() WHERE database_name = 'other' AND schema_name = 'main'"
     ).fetchall()
-    if not {"meta", *TABLES} <= {table for (table,) in found}:
+    tables = {table for (table,) in found}
+    if not {"meta", *TABLES} - {"steps"} <= tables:
         raise UsageError(Problem("is a DuckDB file, but not a casewatch history", name))
-    if connection.execute(f"SELECT 1 FROM other.main.meta WHERE version > {VERSION}").fetchall():
-        raise UsageError(Problem("was written by a newer casewatch; upgrade", name))
+    check_version(connection.execute("SELECT max(version) FROM other.main.meta").fetchall()[0][0], VERSION, name)
     new = "run_id NOT IN (SELECT run_id FROM runs)"
     ((added, total),) = connection.execute(f"SELECT count(*) FILTER ({new}), count(*) FROM other.main.runs").fetchall()
     if added:
         with transaction(connection):
-            for table in reversed(TABLES):  # `runs` last, since it says which are new
+            if "texts" in tables:
+                connection.execute(
+                    "INSERT INTO texts SELECT * FROM other.main.texts AS new ANTI JOIN texts USING (text_id)"
+                )
+            for table in filter(tables.__contains__, reversed(TABLES)):  # `runs` last, since it says which are new
                 # In order, so that a run's rows lie together and a query on it skips the rest.
                 connection.execute(f"INSERT INTO {table} SELECT * FROM other.main.{table} WHERE {new} ORDER BY run_id")
     return added, total - added

@@ -17,7 +17,7 @@ class Past(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """A line from the keeper."""
+    """A line from the writer."""
 
     past: dict[str, Past] = {}
     notes: tuple[str, ...] = ()

@@ -7,44 +7,50 @@ from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
 
-from msgspec import Struct, defstruct
+from msgspec import NODEFAULT, Raw, Struct, defstruct
 from msgspec.structs import fields, replace
 
 from casewatch.core.files import write_whole
 from casewatch.core.results import Result, Run
-from casewatch.core.values import encode
+from casewatch.core.values import Json, encode
 
-VERSION = 1
+VERSION = 2
 PLAIN = {
     **dict.fromkeys(("id", "status", "hash", "output", "error"), "VARCHAR"),
     **dict.fromkeys(("draft", "flaky", "critical", "ran"), "BOOLEAN"),
     **dict.fromkeys(("score", "latency_ms", "cost"), "DOUBLE"),
     "tags": "VARCHAR[]",
 }
+CHECK = {"name": "VARCHAR", "passed": "BOOLEAN", "skipped": "BOOLEAN", "score": "DOUBLE", "reason": "VARCHAR"}
+STEP = {
+    **dict.fromkeys(("model", "served_as"), "VARCHAR"),
+    "cached": "BOOLEAN",
+    **dict.fromkeys(("input_tokens", "output_tokens"), "BIGINT"),
+    **dict.fromkeys(("cost", "latency_ms"), "DOUBLE"),
+    **dict.fromkeys(("error", "request_hash", "response_hash", "response"), "VARCHAR"),
+}
+STEP_JSON = ("request", "tool_calls", "tool_results")
+_CHECK = CHECK | {"expected": "VARCHAR"}
+_STEP = {"trial": "INTEGER", "position": "INTEGER"} | STEP | dict.fromkeys(STEP_JSON, "VARCHAR")
 COLUMNS = {
     **PLAIN,
     **dict.fromkeys(("suite", "input", "expected", "detail"), "VARCHAR"),
     "position": "INTEGER",
-    "checks": "STRUCT(name VARCHAR, passed BOOLEAN, skipped BOOLEAN, score DOUBLE, reason VARCHAR, expected VARCHAR)[]",
+    **{
+        column: f"STRUCT({', '.join(f'{name} {kind}' for name, kind in parts.items())})[]"
+        for column, parts in (("checks", _CHECK), ("steps", _STEP))
+    },
 }
 _OTHERS = {field.name: field.default for field in fields(Result) if field.name not in COLUMNS}
+_OTHERS = dict(sorted(_OTHERS.items(), key=lambda pair: pair[1] is not NODEFAULT))
 _Detail = defstruct("_Detail", [(name, object, usual) for name, usual in _OTHERS.items()], omit_defaults=True, gc=False)
-_Row = defstruct("_Row", COLUMNS, gc=False)
-_plain, _others = attrgetter(*PLAIN), attrgetter(*_OTHERS)
+_Row, _Check, _Step = (defstruct("Row", names, gc=False) for names in (COLUMNS, _CHECK, _STEP))
+_plain, _others, _check, _step = (attrgetter(*names) for names in (PLAIN, _OTHERS, CHECK, STEP))
 
 
 class Head(Struct):
     version: int
-    run: Run  # without its cases
-
-
-class _Check(Struct, gc=False):
-    name: str
-    passed: bool
-    skipped: bool
-    score: float
-    reason: str
-    expected: str
+    run: Raw  # without its cases
 
 
 def waiting(reports: Path) -> list[Path]:
@@ -56,15 +62,21 @@ def set_aside(run: Run, reports: Path) -> None:
 
 
 def lines_of(run: Run) -> Iterator[bytes]:
-    yield encode(Head(VERSION, replace(run, suites=tuple(replace(suite, cases=()) for suite in run.suites)))) + b"\n"
+    bare = replace(run, suites=tuple(replace(suite, cases=()) for suite in run.suites))
+    yield encode(Head(VERSION, Raw(encode(bare)))) + b"\n"
     for suite in run.suites:
         for position, case in enumerate(suite.cases):
-            texts = (
-                encode(case.input).decode(),
-                encode(case.expected).decode(),
-                encode(_Detail(*_others(case))).decode(),
-            )
-            checks = [
-                _Check(c.name, c.passed, c.skipped, c.score, c.reason, encode(c.expected).decode()) for c in case.checks
+            checks = [_Check(*_check(check), _text(check.expected)) for check in case.checks]
+            steps = [
+                _Step(number, at, *_step(step), *(_text(getattr(step, name)) for name in STEP_JSON))
+                for number, trial in enumerate(case.each_trial)
+                for at, step in enumerate(trial.steps)
             ]
-            yield encode(_Row(*_plain(case), suite.name, *texts, position, checks)) + b"\n"
+            if steps:
+                case = replace(case, all_trials=tuple(replace(trial, steps=()) for trial in case.all_trials))
+            texts = _text(case.input), _text(case.expected), _text(_Detail(*_others(case)))
+            yield encode(_Row(*_plain(case), suite.name, *texts, position, checks, steps)) + b"\n"
+
+
+def _text(value: Json) -> str:
+    return encode(value).decode()

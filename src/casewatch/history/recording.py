@@ -10,19 +10,30 @@ import msgspec
 
 from casewatch.core.results import Run, SuiteResult
 from casewatch.core.values import encode
-from casewatch.history.database import Connection, literal
+from casewatch.history.database import Connection
 from casewatch.history.pending import COLUMNS, VERSION, Head, waiting
+from casewatch.storage.results import decode_run
+from casewatch.storage.versions import NewerFormat, check_version
 
-BAD_RUN = (msgspec.DecodeError, UnicodeError)
+BAD_RUN = (msgspec.DecodeError, ValueError)
 BAD_ROWS = (duckdb.InvalidInputException, duckdb.ConstraintException, duckdb.ConversionException)
-
-
-class Newer(Exception):
-    """A waiting run is in a format that this version does not know."""
-
-
-class _Version(msgspec.Struct):
-    version: int
+_STATEMENTS: tuple[str, ...] = (
+    """INSERT INTO results
+    SELECT $run, suite, id, position, status, score, draft, flaky, critical, ran, tags, hash,
+        input, nullif(expected, 'null'), output, error, latency_ms, cost, detail
+    FROM {source} WHERE suite IS NOT NULL""",
+    """INSERT INTO checks
+    SELECT $run, suite, id, position, c.name, c.passed, c.skipped, c.score, c.reason, nullif(c.expected, 'null')
+    FROM (SELECT suite, id, unnest(checks) AS c, unnest(range(len(checks))) AS position FROM {source})""",
+)
+_STEPS = """(SELECT *, md5(concat_ws(chr(10), request, tool_calls, tool_results, response))::UUID AS text_id
+    FROM (SELECT suite, id AS case_id, unnest(steps, max_depth := 2) FROM {source}))"""
+_STEP_STATEMENTS = (
+    f"""INSERT INTO steps BY NAME
+    SELECT $run AS run_id, * EXCLUDE (request, response, tool_calls, tool_results) FROM {_STEPS}""",
+    f"""INSERT INTO texts SELECT DISTINCT ON (text_id) text_id, request, response, tool_calls, tool_results
+    FROM {_STEPS} ANTI JOIN texts USING (text_id)""",
+)
 
 
 @contextmanager
@@ -44,7 +55,7 @@ def add_waiting(connection: Connection, reports: Path) -> list[str]:
         try:
             add(connection, file)
             file.unlink()
-        except Newer:
+        except NewerFormat:
             notes.append(f"reports/pending/{file.name} was written by a newer casewatch, and waits for that.")
         except (*BAD_RUN, *BAD_ROWS):
             file.rename(file.with_suffix(".damaged"))
@@ -55,39 +66,33 @@ def add_waiting(connection: Connection, reports: Path) -> list[str]:
 def add(connection: Connection, file: Path) -> bool:
     """False where the history has this run already."""
     with file.open("rb") as lines:
-        if msgspec.json.decode(first := lines.readline(), type=_Version).version > VERSION:
-            raise Newer
-        run = msgspec.json.decode(first, type=Head).run
+        check_version(first := lines.readline(), VERSION, file.name)
+        run = decode_run(bytes(msgspec.json.decode(first, type=Head).run))
         longest = max(len(first), max(map(len, lines), default=0))
-    run_id, started = literal(run.id), f"CAST({literal(run.started.rstrip('Z'))} AS TIMESTAMP)"
-    if connection.execute(f"SELECT 1 FROM runs WHERE run_id = {run_id}").fetchall():
+    if connection.execute("SELECT 1 FROM runs WHERE run_id = ?", [run.id]).fetchall():
         return False
-    facts = map(literal, (run.status, run.scope, run.fresh, run.commit, encode(run).decode()))
-    columns = ", ".join(f'"{name}": {literal(kind)}' for name, kind in COLUMNS.items())
-    source = f"""read_json({literal(glob.escape(str(file)))}, format = 'newline_delimited',
-        columns = {{{columns}}}, hive_partitioning = false, maximum_object_size = {longest + 2**20})"""
-    suites = "".join(
-        f"INSERT INTO suites VALUES ({run_id}, {literal(suite.name)}, {started}, {_suite_facts(run, suite)});"
-        for suite in run.suites
-    )
+    columns = ", ".join(f"\"{name}\": '{kind}'" for name, kind in COLUMNS.items())
+    source = f"""read_json($file, format = 'newline_delimited', columns = {{{columns}}}, hive_partitioning = false,
+        maximum_object_size = {longest + 2**20})"""
+    given = {"run": run.id, "file": glob.escape(str(file))}
+    started = run.started.rstrip("Z")
     with transaction(connection):
-        connection.execute(f"""
-            INSERT INTO runs VALUES ({run_id}, {started}, {", ".join(facts)});
-            {suites}
-            INSERT INTO results
-            SELECT {run_id}, suite, id, position, status, score, draft, flaky, critical, ran, tags, hash,
-                input, nullif(expected, 'null'), output, error, latency_ms, cost, detail
-            FROM {source} WHERE suite IS NOT NULL;
-            INSERT INTO checks
-            SELECT {run_id}, suite, id, position, c.name, c.passed, c.skipped, c.score, c.reason,
-                nullif(c.expected, 'null')
-            FROM (SELECT suite, id, unnest(checks) AS c, unnest(range(len(checks))) AS position FROM {source});
-        """)
+        _insert(connection, "runs", run.id, started, run.status, run.scope, run.fresh, run.commit, encode(run).decode())
+        for suite in run.suites:
+            _insert(connection, "suites", run.id, suite.name, started, *_suite_facts(run, suite))
+        for statement in _STATEMENTS + (_STEP_STATEMENTS if any(suite.model for suite in run.suites) else ()):
+            connection.execute(
+                statement.format(source=source), given if "$run" in statement else {"file": given["file"]}
+            )
     return True
 
 
-def _suite_facts(run: Run, suite: SuiteResult) -> str:
-    complete = run.scope == "full" and not any(flag.startswith("--set") for flag in run.overrides) and suite.total > 0
+def _insert(connection: Connection, table: str, *values: object) -> None:
+    connection.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+
+
+def _suite_facts(run: Run, suite: SuiteResult) -> tuple[object, ...]:
+    complete = run.scope == "full" and not run.flags.settings and suite.total > 0
     scores = (suite.status, suite.score, suite.threshold, suite.total, suite.passed, suite.errors)
     fingerprints = (suite.system.fingerprint, suite.grader and suite.grader.fingerprint)
-    return ", ".join(map(literal, (*scores, complete, run.fresh, suite.digest, *fingerprints)))
+    return (*scores, complete, run.fresh, suite.digest, *fingerprints)

@@ -1,4 +1,4 @@
-"""The keeper's process. It answers once with the past, and once more when it has recorded the run."""
+"""The history writer's process. It answers once with the past, and once more when it has recorded the run."""
 
 import os
 import sys

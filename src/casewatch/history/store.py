@@ -1,26 +1,31 @@
 """The history, open: whole runs, and what a new run wants to know of them."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
+from msgspec import Raw
 from msgspec.structs import replace
 
 from casewatch.core.errors import UsageError
 from casewatch.core.project import make_ignored
 from casewatch.core.results import Point, Result, Run
-from casewatch.core.values import numeral
-from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, literal, set_damaged_aside
+from casewatch.core.values import encode, numeral
+from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, set_damaged_aside
 from casewatch.history.past import BEHIND, Past
-from casewatch.history.pending import PLAIN, waiting
+from casewatch.history.pending import CHECK, PLAIN, STEP, STEP_JSON, waiting
 from casewatch.history.recording import add_waiting
 from casewatch.storage.baseline import Baseline, Entry, make_header
+from casewatch.storage.results import decode_run
 
 _TREND = 60  # runs
 _OLD_OUTPUT = 4000  # characters of the last run's outputs, which are only shown
+_decode = msgspec.json.Decoder(float_hook=numeral).decode
+_decode_result = msgspec.json.Decoder(Result, float_hook=numeral).decode
 
 
 @contextmanager
@@ -50,13 +55,13 @@ class History:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def rows(self, sql: str) -> list[Any]:
-        return self.connection.execute(sql).fetchall()
+    def rows(self, sql: str, **values: object) -> list[Any]:
+        return self.connection.execute(sql, values).fetchall()
 
     def summary(self, run_id: str) -> Run:
         """A run without its cases."""
-        ((document,),) = self.rows(f"SELECT document FROM runs WHERE run_id = {literal(run_id)}")
-        return msgspec.json.decode(document, type=Run)
+        ((document,),) = self.rows("SELECT document FROM runs WHERE run_id = $run", run=run_id)
+        return decode_run(document)
 
     def run(self, run_id: str) -> Run:
         """A run, whole, as it was recorded."""
@@ -64,29 +69,45 @@ class History:
         return replace(run, suites=tuple(replace(suite, cases=self.cases(run_id, suite.name)) for suite in run.suites))
 
     def cases(self, run_id: str, suite: str) -> tuple[Result, ...]:
-        where = f"run_id = {literal(run_id)} AND suite = {literal(suite)}"
-        plain = ", ".join(f"{name}: {'case_id' if name == 'id' else name}" for name in PLAIN)
-        # Users' values are joined as text, since `to_json` would respell their numbers.
-        rows = self.rows(f"""
-            SELECT concat(left(to_json({{{plain}}}), -1), ',"input":', coalesce(input::VARCHAR, 'null'),
-                ',"expected":', coalesce(expected::VARCHAR, 'null'), ',"checks":[', checks, '],', substr(detail, 2))
-            FROM (SELECT * FROM results WHERE {where}) LEFT JOIN (
-                SELECT case_id, string_agg(concat(
-                    left(to_json({{name: name, passed: passed, skipped: skipped, score: score, reason: reason}}), -1),
-                    ',"expected":', coalesce(expected::VARCHAR, 'null'), '}}'), ',' ORDER BY position) AS checks
-                FROM checks WHERE {where} GROUP BY case_id
-            ) USING (case_id) ORDER BY position
-        """)
-        decode = msgspec.json.Decoder(Result, float_hook=numeral).decode
-        return tuple(decode(document) for (document,) in rows)
+        def read(table: str, plain: Iterable[str], json: Iterable[str]) -> Iterator[dict[str, Any]]:
+            names = [*plain, *json]
+            rows = self.rows(
+                f"SELECT {', '.join(names)} FROM (SELECT case_id AS id, * FROM {table}) "
+                "WHERE run_id = $run AND suite = $suite ORDER BY position",
+                run=run_id,
+                suite=suite,
+            )
+            for row in rows:
+                fields = dict(zip(names, row, strict=True))
+                yield fields | {name: Raw(fields[name] or "null") for name in json}
+
+        checks, steps = defaultdict(list), defaultdict(list)
+        for check in read("checks", ("id", *CHECK), ("expected",)):
+            checks[check["id"]].append(check)
+        for step in read("steps JOIN texts USING (text_id)", ("id", "trial", *STEP), STEP_JSON):
+            steps[step["id"], step["trial"]].append(step)
+        cases = []
+        for case in read("results", PLAIN, ("input", "expected", "detail")):
+            case |= _decode(case.pop("detail"))
+            trials = case.get("all_trials", ())
+            for number, trial in enumerate(trials):
+                trial["steps"] = steps[case["id"], number]
+            shown = next((number for number, trial in enumerate(trials) if trial["status"] == case["status"]), 0)
+            cases.append(
+                _decode_result(encode(case | {"checks": checks[case["id"]], "steps": steps[case["id"], shown]}))
+            )
+        return tuple(cases)
 
     def find(self, name: str | None) -> str:
         """The id of the last run, of the last with the suite `name`, or of the one whose id starts or ends with it."""
-        if found := self.rows(f"SELECT run_id FROM suites WHERE suite = {literal(name)} ORDER BY started DESC LIMIT 1"):
+        if found := self.rows("SELECT run_id FROM suites WHERE suite = $name ORDER BY started DESC LIMIT 1", name=name):
             return str(found[0][0])
         latest = name in (None, "latest")
-        where = "true" if latest else f"starts_with(run_id, {literal(name)}) OR ends_with(run_id, {literal(name)})"
-        found = self.rows(f"SELECT run_id FROM runs WHERE {where} ORDER BY started DESC LIMIT {1 if latest else 2}")
+        found = self.rows(
+            "SELECT run_id FROM runs WHERE starts_with(run_id, $name) OR ends_with(run_id, $name) "
+            f"ORDER BY started DESC LIMIT {1 if latest else 2}",
+            name="" if latest else name,
+        )
         if len(found) != 1:
             fault = "has no run yet" if latest else f'has {"several runs" if found else "no run"} like "{name}"'
             raise UsageError(f"the history {fault}; to list its runs and their suites: casewatch history")
@@ -94,31 +115,27 @@ class History:
 
     def last_error_free(self, suite: str, digest: str) -> str | None:
         """The last complete, error-free run of exactly these files."""
-        found = self.rows(f"""SELECT run_id FROM suites WHERE suite = {literal(suite)} AND digest = {literal(digest)}
-            AND complete AND errors = 0 ORDER BY started DESC LIMIT 1""")
-        return found[0][0] if found else None
+        sql = """SELECT run_id FROM suites WHERE suite = $suite AND digest = $digest AND complete AND errors = 0
+            ORDER BY started DESC LIMIT 1"""
+        return next((run_id for (run_id,) in self.rows(sql, suite=suite, digest=digest)), None)
 
     def past(self, suite: str, with_failing: bool) -> Past:
-        mine = f"suite = {literal(suite)}"
-        rows = self.rows(f"""
-            SELECT run_id, {iso("started")}, score, threshold, status, fresh,
+        sql = f"""SELECT run_id, {iso("started")}, score, threshold, status, fresh,
                 {iso("max(started) FILTER (WHERE fresh) OVER ()")}
-            FROM suites WHERE {mine} AND complete ORDER BY started DESC LIMIT {_TREND}""")
+            FROM suites WHERE suite = $suite AND complete ORDER BY started DESC LIMIT {_TREND}"""
+        rows = self.rows(sql, suite=suite)
         trend = tuple(Point(*row[:-1]) for row in reversed(rows))
-        failing = (
-            self.rows(f"""
-            SELECT case_id FROM results JOIN (SELECT run_id, started FROM suites WHERE {mine} ORDER BY started DESC
-                LIMIT {_TREND}) USING (run_id)
-            WHERE {mine} AND (ran OR status = 'error') GROUP BY case_id
-            HAVING arg_max(status, (ran, started)) != 'pass'""")
-            if with_failing
-            else []
-        )
+        sql = f"""SELECT case_id FROM results JOIN (
+                SELECT run_id, started FROM suites WHERE suite = $suite ORDER BY started DESC LIMIT {_TREND}
+            ) USING (run_id) WHERE suite = $suite AND (ran OR status = 'error')
+            GROUP BY case_id HAVING arg_max(status, (ran, started)) != 'pass'"""
+        failing = tuple(case_id for (case_id,) in self.rows(sql, suite=suite)) if with_failing else ()
         previous = self._as_baseline(trend[-1], suite) if trend else None
-        return Past(previous, trend, rows[0][-1] if rows else None, tuple(case_id for (case_id,) in failing))
+        return Past(previous, trend, rows[0][-1] if rows else None, failing)
 
     def _as_baseline(self, point: Point, suite: str) -> Baseline:
         summary = next(one for one in self.summary(point.run).suites if one.name == suite)
-        rows = self.rows(f"""SELECT case_id, status, hash, left(output, {_OLD_OUTPUT}) FROM results
-            WHERE run_id = {literal(point.run)} AND suite = {literal(suite)} AND NOT draft""")
-        return Baseline("the last run", False, make_header(summary), {row[0]: Entry(*row) for row in rows})
+        sql = f"""SELECT case_id, status, hash, left(output, {_OLD_OUTPUT}) FROM results
+            WHERE run_id = $run AND suite = $suite AND NOT draft"""
+        entries = {row[0]: Entry(*row) for row in self.rows(sql, run=point.run, suite=suite)}
+        return Baseline("the last run", False, make_header(summary), entries)

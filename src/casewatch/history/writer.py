@@ -18,7 +18,7 @@ class HistoryWriter:
     def __init__(self, reports: Path, suites: Iterable[str], with_failing: bool) -> None:
         self._reports = reports
         self._past: dict[str, Past] | None = None
-        self._keeping = False
+        self._recording = False
         self.notes: list[str] = []
         # -P keeps the project's own modules from hiding ours; its own session keeps Ctrl-C from ending it.
         program = [sys.executable, "-P", "-m", "casewatch.history.service", str(reports), str(int(with_failing))]
@@ -46,7 +46,7 @@ class HistoryWriter:
             self.notes += answer.notes
         return self._past.get(suite, Past())
 
-    def keep(self, run: Run) -> None:
+    def record(self, run: Run) -> None:
         """Start to record a run. `close` waits for that."""
         assert self._process.stdin
         self.past("")
@@ -55,13 +55,13 @@ class HistoryWriter:
         except OSError as error:
             self.notes.append(f"This run could not be added to the history: {error.strerror}.")
         else:
-            self._keeping = True
+            self._recording = True
             with contextlib.suppress(OSError):  # it has crashed, which `close` will say
                 self._process.stdin.write(b"\n")
 
     def close(self) -> None:
         assert self._process.stdin
-        if self._keeping:
+        if self._recording:
             # They have joined it now, or else the answer says why not.
             self.notes = [note for note in dict.fromkeys((*self.notes, *self._answer().notes)) if note != BEHIND]
         self._process.stdin.close()

@@ -68,9 +68,7 @@ def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:
     """A contract's rules for a suite that does not apply it would never be judged."""
     problems: list[Problem] = []
     for suite in suites:
-        if suite.contract and suite.gate.contract:
-            from casewatch.contracts.in_gate import eval_names, parse_suite_contract
-
+        if suite.contract:
             users = {other.name for other in suites if other.gate.contract == suite.gate.contract}
             users |= set(found) - {other.name for other in suites}
             problems += (
@@ -78,7 +76,7 @@ def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:
                     f'"{name}" is not a suite that uses this contract; name one of {", ".join(sorted(users))}',
                     suite.gate.contract,
                 )
-                for name in eval_names(parse_suite_contract(suite.contract, suite.gate.contract))
+                for name in dict.fromkeys(required.name for required in suite.contract.required_evals)
                 if name not in users
             )
     return problems

@@ -1,10 +1,12 @@
-"""Whether a suite's parts fit: its files exist, its cases have what they need, and each gate rule can bite."""
+"""Whether a suite's parts fit: its files exist, its cases have what they need, and each gate rule can fail."""
 
 import os
 import posixpath
+from typing import TYPE_CHECKING
 
 from casewatch.calls.callers import embedding_model
 from casewatch.calls.watching import watched
+from casewatch.checks import has_trait
 from casewatch.checks.rubric import template_fault
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import decode, read_text
@@ -16,6 +18,9 @@ from casewatch.formats.documents import Document
 from casewatch.loading.references import References
 from casewatch.loading.tree import Disk, Tree
 from casewatch.systems.command import arguments
+
+if TYPE_CHECKING:
+    from casewatch.contracts.model import Contract
 
 
 def check_files(settings: SuiteFile, document: Document, project: Project, references: References) -> None:
@@ -47,20 +52,19 @@ def check_files(settings: SuiteFile, document: Document, project: Project, refer
             document.refuse((role, "watch"), f"a `watch` pattern cannot be followed: {str(error)[:200]}")
 
 
-def read_contract(gate: Gate, document: Document, references: References) -> str | None:
+def read_contract(gate: Gate, document: Document, references: References) -> "Contract | None":
     if not gate.contract:
         return None
-    from casewatch.contracts.in_gate import parse_suite_contract
+    from casewatch.contracts.parsing import parse_contract
 
     if not (name := references.find(gate.contract, document, root_first=True)):
         document.refuse(("gate", "contract"), f'no file "{gate.contract}"; paths here start at the project root')
         return None
     try:
-        parse_suite_contract(text := decode(references.tree.read(name), name), name)
+        return parse_contract(decode(references.tree.read(name), name), name, for_suite=True)
     except UsageError as error:
         document.problems += error.problems
         return None
-    return text
 
 
 def read_prompts(cases: list[Case], document: Document, tree: Tree) -> dict[str, str]:
@@ -89,7 +93,7 @@ def check_needs(settings: SuiteFile, cases: list[Case], document: Document) -> N
             (), f'{graded.file} has a rubric, which needs a grader; add "grader: {{openai: {{model: ...}}}}"'
         )
     if not embedding_model(settings):
-        for case in [case for case in cases if any(check.kind == "similar" for check in case.checks)][:1]:
+        for case in [case for case in cases if has_trait(case.checks, "embeds")][:1]:
             document.refuse((), f'{case.file} uses "similar", which needs a model; add "embeddings: {{model: ...}}"')
 
 

@@ -6,7 +6,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from casewatch.core.results import Reason, Result, Run, SuiteResult
-from casewatch.core.values import Json, as_text
 from casewatch.core.words import plural
 from casewatch.reporting import phrases
 
@@ -62,13 +61,6 @@ def clip(text: str, room: int) -> str:
 
 def case_text(run: Run, suite: SuiteResult, case: Result, room: int) -> str:
     """Input, expected, actual and why, each clipped to `room` characters."""
-    fields: list[tuple[str, Json]] = [("input", case.input), ("expected", case.expected)]
-    if case.output is not None:
-        fields.append(("actual", phrases.actual(case) or "(blank)"))
-    if case.before and case.before.output not in (None, case.output):
-        fields.append(("was", case.before.output))
-    fields.append(("why", "\n".join(phrases.why(case))))
-    if case.drift:
-        fields.append(("cause", phrases.CAUSES[case.drift]))
-    fields.append(("rerun", phrases.rerun_command(run, suite, case)))
-    return "\n".join(label.ljust(10) + clip(as_text(v), room).replace("\n", "\n" + " " * 10) for label, v in fields)
+    fields = phrases.case_fields(case) | ({"cause": phrases.CAUSES[case.drift]} if case.drift else {})
+    fields["rerun"] = phrases.rerun_command(run, suite, case)
+    return phrases.lay_out({label: clip(text, room) for label, text in fields.items()})

@@ -99,8 +99,7 @@ def _breakdown(run: Run, suite: SuiteResult, facts: list[str]) -> str:
         (_code(name), f"{value:.4g}", f"{suite.minimums[name]:g}" if name in suite.minimums else "")
         for name, value in phrases.check_metrics(suite).items()
     ]
-    parties = (("System", suite.system), ("Grader", suite.grader))
-    lines = [phrases.usage_line(role, party, run) for role, party in parties if party and not party.recorded]
+    lines = [phrases.usage_line(role.title(), usage, run) for role, usage in suite.usage.items() if not usage.recorded]
     return _folded(
         "Tags, checks and calls",
         [

@@ -89,8 +89,7 @@ def _notes(run: Run) -> list[str]:
 def _card(run: Run, suite: SuiteResult) -> tuple[Json, ...]:
     score = percent(suite.score) if suite.total else ""
     compared = phrases.comparison_lines(run, suite)
-    drifted = tuple(words[1:] for words in phrases.CAUSES.values())
-    lines = [(line, "lead" if line[1:].startswith(drifted) else "") for line in compared]
+    lines = [(line, "lead" if line in phrases.cause_lines(suite) else "") for line in compared]
     lines += ((fact, "warning" if warns else "quiet") for fact, warns in excerpts.suite_facts(run, suite))
     rest = phrases.score_line(run, suite).removeprefix(score).strip()
     return inert(suite.name), suite.status, score, rest, [(inert(line), kind) for line, kind in lines]
@@ -113,7 +112,6 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
     points = suite.trend if run.partial or not suite.total else (*suite.trend, now)
     means = phrases.check_metrics(suite)
     means |= {name: suite.metrics[name] for name in suite.minimums if name in suite.metrics}
-    parties = (("System", suite.system), ("Grader", suite.grader))
     return {
         "name": suite.name,
         "score": _share(suite.score if suite.total else None),
@@ -132,24 +130,24 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
             for name, value in means.items()
         ],
         "latency": [suite.metrics.get("latency_p50"), suite.metrics.get("latency_p95")],
-        "parties": [_usage(role, party, run) for role, party in parties if party],
+        "usage": [_usage(role.title(), usage, run) for role, usage in suite.usage.items()],
     }
 
 
-def _usage(role: str, party: Usage, run: Run) -> Json:
-    if party.recorded or party.name.startswith("replay "):
-        return role, phrases.usage_line(role, party, run).removeprefix(f"{role}: "), {}
-    served = f", served as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
-    counted = party.input_tokens or party.output_tokens or not party.calls
+def _usage(role: str, usage: Usage, run: Run) -> Json:
+    if usage.recorded or usage.kind == "replay":
+        return role, phrases.usage_line(role, usage, run).removeprefix(f"{role}: "), {}
+    served = f", served as {usage.model}" if usage.model and not usage.name.endswith(f" {usage.model}") else ""
+    counted = usage.input_tokens or usage.output_tokens or not usage.calls
     figures = {
-        "Calls": f"{party.calls:,}",
-        "Cached": f"{party.cached:,}",
-        "Oldest cached": phrases.cache_age(party, run) or ("from this run" if party.oldest else "none"),
-        "Tokens in, out": f"{party.input_tokens:,} + {party.output_tokens:,}" if counted else "unknown",
-        "Spent, estimated": dollars(party.cost if counted or party.cost else None),
-        "Saved by the cache": dollars(party.saved),
+        "Calls": f"{usage.calls:,}",
+        "Cached": f"{usage.cached:,}",
+        "Oldest cached": phrases.cache_age(usage, run) or ("from this run" if usage.oldest else "none"),
+        "Tokens in, out": f"{usage.input_tokens:,} + {usage.output_tokens:,}" if counted else "unknown",
+        "Spent, estimated": dollars(usage.cost if counted or usage.cost else None),
+        "Saved by the cache": dollars(usage.saved),
     }
-    return role, party.name + served, figures
+    return role, usage.name + served, figures
 
 
 def _cases(run: Run, suite: SuiteResult, number: int, budget: int) -> Iterator[bytes]:

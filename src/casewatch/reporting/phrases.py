@@ -91,39 +91,42 @@ def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
     unjudged = f"{plural(suite.errors, 'case')} with an error not compared" if suite.errors else ""
     lines = [f"Against {comparison.baseline}{score}: {'; '.join(filter(None, (counts + chance, unjudged)))}"]
     lines += (f"{name.capitalize()}: {some(ids)}" for name, ids in changes.items() if ids and name != "new")
-    for cause, words in CAUSES.items():
-        if ids := getattr(comparison.drift, cause):
-            lines.append(f"{words[0].upper()}{words[1:]} ({some(ids)})")
+    lines += cause_lines(suite)
     lines += (
         f"The {role}'s served model changed from {was} to {now}" for role, (was, now) in comparison.served.items()
     )
     return lines
 
 
-def cache_age(party: Usage, run: Run) -> str | None:
+def cause_lines(suite: SuiteResult) -> list[str]:
+    found = ((words, getattr(suite.comparison.drift, cause)) for cause, words in CAUSES.items() if suite.comparison)
+    return [f"{words[0].upper()}{words[1:]} ({some(ids)})" for words, ids in found if ids]
+
+
+def cache_age(usage: Usage, run: Run) -> str | None:
     """Of the oldest reply that was reused; None if all arrived in this run, and equal requests shared them."""
-    seconds = datetime.fromisoformat(run.started).timestamp() - party.oldest if party.oldest and run.started else 0
+    seconds = datetime.fromisoformat(run.started).timestamp() - usage.oldest if usage.oldest and run.started else 0
     return age(seconds) if seconds > 0 else None
 
 
-def usage_line(role: str, party: Usage, run: Run) -> str:
-    if party.recorded:
-        return f"{role}: verdicts replayed, not live; recorded {party.recorded}"
-    if party.name.startswith("replay "):
-        return f"{role}: stored answers, {party.name}"
-    parts = [f"{plural(party.calls, 'call')}, {party.cached:,} cached"]
-    if oldest := cache_age(party, run):
+def usage_line(role: str, usage: Usage, run: Run) -> str:
+    if usage.recorded:
+        return f"{role}: verdicts replayed, not live; recorded {usage.recorded}"
+    if usage.kind == "replay":
+        return f"{role}: stored answers, {usage.name}"
+    parts = [f"{plural(usage.calls, 'call')}, {usage.cached:,} cached"]
+    if oldest := cache_age(usage, run):
         parts[0] += f" (oldest {oldest})"
-    elif party.oldest:
-        parts[0] = f"{plural(party.calls, 'call')}, {party.cached:,} reused within this run"
-    if party.input_tokens or party.output_tokens:
-        parts.append(f"{party.input_tokens:,} + {party.output_tokens:,} tokens")
-    if party.calls and (party.cost or party.input_tokens or (party.cost is None and party.name.startswith("openai "))):
-        parts.append("cost unknown" if party.cost is None else f"about {dollars(party.cost)}")
-    if party.cached and party.saved:
-        parts.append(f"{dollars(party.saved)} saved")
-    served = f" as {party.model}" if party.model and not party.name.endswith(f" {party.model}") else ""
-    return f"{role}: {party.name}{served}; {'; '.join(parts)}"
+    elif usage.oldest:
+        parts[0] = f"{plural(usage.calls, 'call')}, {usage.cached:,} reused within this run"
+    if usage.input_tokens or usage.output_tokens:
+        parts.append(f"{usage.input_tokens:,} + {usage.output_tokens:,} tokens")
+    if usage.calls and (usage.cost or usage.input_tokens or (usage.cost is None and usage.kind == "openai")):
+        parts.append("cost unknown" if usage.cost is None else f"about {dollars(usage.cost)}")
+    if usage.cached and usage.saved:
+        parts.append(f"{dollars(usage.saved)} saved")
+    served = f" as {usage.model}" if usage.model and not usage.name.endswith(f" {usage.model}") else ""
+    return f"{role}: {usage.name}{served}; {'; '.join(parts)}"
 
 
 def freshness(run: Run, suite: SuiteResult) -> tuple[str, bool]:
@@ -162,3 +165,17 @@ def actual(case: Result) -> str:
     """The output, or the tool calls where there is no text."""
     calls = ", ".join(f"{call.name}({as_text(call.args)})" for call in case.tool_calls)
     return case.output or (f"[calls {calls}]" if calls else "")
+
+
+def case_fields(case: Result) -> dict[str, str]:
+    """A case in plain text, part by part."""
+    fields = {"input": as_text(case.input), "expected": as_text(case.expected)}
+    if case.output is not None:
+        fields["actual"] = actual(case) or "(blank)"
+    if case.before and case.before.output not in (None, case.output):
+        fields["was"] = case.before.output or ""
+    return fields | {"why": "\n".join(why(case))}
+
+
+def lay_out(fields: dict[str, str]) -> str:
+    return "\n".join(label.ljust(10) + text.replace("\n", "\n" + " " * 10) for label, text in fields.items())

@@ -1,6 +1,5 @@
 """A run on one screen: the failures, the tags, where the report is and, last, the verdict and why."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -23,10 +22,6 @@ COLOURS: dict[Status, str] = {"PASS": "green", "REQUIRES_APPROVAL": "yellow", "E
 _IN_FULL = 5  # failures shown with input, expected and actual
 _NAMED = 10  # further ones, shown on a line each
 _TAGS = 24
-# The means of these checks add little to the score, so they are left to the page.
-_YES_OR_NO = re.compile(
-    r"not_.*|exact|equals|one_of|contains(_any)?|\w+_with|regex|words|length|number|json(_schema)?|rubric"
-)
 _LOG_AFTER, _LOG_EVERY = 2, 10  # seconds before and between progress lines where there is no terminal
 _ERROR_LINES = 6
 _FEW = 5  # under this many cases, an interval says nothing
@@ -83,7 +78,7 @@ def show_run(run: Run, report: str | None, verbose: bool = False) -> None:
 def _one_line(value: Json, room: int | None) -> str:
     text = as_text(value)
     if room is None:
-        return text.replace("\n", "\n" + " " * 12)
+        return text
     text = inert(text[: room * 4].strip().replace("\r\n", "\n").replace("\n", " | ").replace("\t", " "))
     return text if len(text) <= room else text[: room - 3] + "..."
 
@@ -115,21 +110,27 @@ def _show_cases(run: Run, suite: SuiteResult, width: int | None) -> None:
 
 
 def _show_case(case: Result, room: int | None) -> None:
-    say(f"  input     {_one_line(case.input, room)}")
-    say(f"  expected  {_one_line(case.expected, room)}")
-    if case.output is not None:
-        say(f"  actual    {_one_line(phrases.actual(case) or '(blank)', room)}")
-    if case.change == "newly_failing" and case.before and case.before.output != case.output:
-        say(f"  was       {_one_line(case.before.output or '', room)}")
-    reasons = phrases.why(case)
+    fields = phrases.case_fields(case)
+    why = fields.pop("why")
+    if case.change != "newly_failing":
+        fields.pop("was", None)
+    fields = {label: _one_line(text, room) for label, text in fields.items()}
+    only_exact = [check.name for check in case.checks] == ["exact"] and isinstance(case.expected, str)
     if case.error and room:
-        lines = "\n".join(reasons).split("\n", _ERROR_LINES - 1)
-        say(
-            "  why       "
-            + ("\n" + " " * 12).join(_one_line(line, room * (2 if at else 6)) for at, line in enumerate(lines))
-        )
-    elif case.error or not (len(case.checks) == len(reasons) == 1 and reasons[0].startswith('exact: is "')):
-        say(f"  why       {_one_line(chr(10).join(reasons), room and room * 2)}")
+        lines = why.split("\n", _ERROR_LINES - 1)
+        fields["why"] = "\n".join(_one_line(line, room * (2 if at else 6)) for at, line in enumerate(lines))
+    elif case.error or case.flaky or not only_exact:  # else the two texts say it all
+        fields["why"] = _one_line(why, room and room * 2)
+    say(textwrap.indent(phrases.lay_out(fields), "  "))
+
+
+def _is_yes_or_no(metric: str) -> bool:
+    """The mean of such a check adds little to the score, so it is left to the page."""
+    from casewatch.checks import KINDS
+
+    if metric in KINDS:
+        return "graded" not in KINDS[metric].traits
+    return metric in ("exact", "rubric") or metric.startswith("not_")
 
 
 def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Iterator[str]:
@@ -144,13 +145,13 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     cells = [
         f"{name} {value:.4g}" + (f" (min {suite.minimums[name]:g})" if name in suite.minimums else "")
         for name, value in metrics.items()
-        if verbose or name in suite.minimums or not _YES_OR_NO.fullmatch(name)
+        if verbose or name in suite.minimums or not _is_yes_or_no(name)
     ]
     yield from _packed("metrics:", cells, width)
     yield from phrases.comparison_lines(run, suite)
-    for role, party in (("system", suite.system), ("grader", suite.grader)):
-        if party and (role == "system" or party.calls or party.cached or party.recorded):
-            yield phrases.usage_line(role, party, run)
+    for role, usage in suite.usage.items():
+        if role == "system" or usage.calls or usage.cached or usage.recorded:
+            yield phrases.usage_line(role, usage, run)
     if suite.calibration:
         yield suite.calibration
     if run.scope != "filtered":

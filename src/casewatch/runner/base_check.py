@@ -8,6 +8,7 @@ from pathlib import Path
 from casewatch.calls.callers import Callers, embedding_model, scorers
 from casewatch.calls.fingerprint import code_files
 from casewatch.calls.watching import watched
+from casewatch.checks import has_trait
 from casewatch.core import limits
 from casewatch.core.errors import UsageError
 from casewatch.core.files import decode
@@ -107,7 +108,7 @@ def _has_judges(case: Case, callers: Callers) -> bool:
     """Whether the present suite still has the models that an old case needs."""
     if case.rubric and not callers.grader:
         return False
-    return all(check.kind != "similar" for check in case.checks) or bool(embedding_model(callers.suite.settings))
+    return not has_trait(case.checks, "embeds") or bool(embedding_model(callers.suite.settings))
 
 
 def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:

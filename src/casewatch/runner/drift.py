@@ -7,21 +7,21 @@ from msgspec.structs import replace
 from casewatch.calls.callers import Callers
 from casewatch.checks import KINDS
 from casewatch.core.model import Case, Reply
-from casewatch.core.results import Result, Usage
-from casewatch.runner.case import build_result, judge, run_trial
+from casewatch.core.results import Result, Role, Usage
+from casewatch.runner.case import build_result, judge_reply, run_trial
 from casewatch.storage.baseline import Baseline, Entry
 
 _FURTHER_TRIALS = 2
 
 
-async def explained(
-    case: Case, result: Result, baseline: Baseline, callers: Callers, parties: tuple[Usage, Usage | None]
+async def find_cause(
+    case: Case, result: Result, baseline: Baseline, callers: Callers, usage: dict[Role, Usage]
 ) -> Result:
     """The result with its cause, if its verdict is not the baseline's."""
     entry = baseline.cases.get(case.id)
     if case.draft or not entry or entry.hash != case.hash or {entry.status, result.status} != {"pass", "fail"}:
         return result
-    system, grader = parties
+    system, grader = usage["system"], usage.get("grader")
     old = baseline.header
     if system.fingerprint != old.system or (case.rubric and grader and grader.fingerprint != old.grader):
         return replace(result, drift="own_change")
@@ -43,5 +43,7 @@ async def _grader_moved(case: Case, entry: Entry, callers: Callers) -> bool:
     names = {check.name for check in judges} | ({"rubric"} if case.rubric else set())
     if entry.output is None or not names or not names.issuperset(entry.failed):
         return False
-    trial = await judge(replace(case, checks=judges), Reply(entry.output, entry.tool_calls, entry.context), callers)
+    trial = await judge_reply(
+        replace(case, checks=judges), Reply(entry.output, entry.tool_calls, entry.context), callers
+    )
     return trial.status not in ("error", entry.status)

@@ -1,28 +1,20 @@
 """`--dry-run`: what a run would call, and why the cache does not have it."""
 
-import asyncio
+from collections import Counter
 from contextlib import closing
+from functools import partial
 
 from msgspec import Struct
 
-from casewatch.calls.cache import Cache
-from casewatch.calls.caller import Session
-from casewatch.calls.callers import Callers
+from casewatch.calls.callers import Callers, run_with_callers
+from casewatch.calls.context import CallContext, Wanted
 from casewatch.core.project import Project
 from casewatch.core.results import Calls
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
 from casewatch.runner.case import run_trial
 from casewatch.runner.options import Options
-from casewatch.runner.plan import make_plan
-
-
-class Wanted(Struct, frozen=True):
-    suite: str
-    id: str
-    trial: int
-    role: str  # "system" or "grader"
-    why: str
+from casewatch.runner.plan import Job, make_plan
 
 
 class DryRun(Struct, frozen=True):
@@ -34,31 +26,23 @@ class DryRun(Struct, frozen=True):
 
 def dry_run(project: Project, options: Options) -> DryRun:
     targets = read_targets(project, options.targets)
-    with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as keeper:
-        plan = make_plan(project, options, targets, keeper.past)
-    session = Session(project, Cache(project.cache), options.fresh, dry=True)
+    with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as history:
+        plan = make_plan(project, options, targets, history.past)
     wanted: list[Wanted] = []
-    cached = 0
 
-    async def rehearse() -> None:
-        nonlocal cached
-        for job in plan.jobs:
-            callers = Callers(job.suite, session)
-            paid_grader = callers.grader and not callers.grader.settings.replay
-            try:
-                for case, number in ((one, n) for one in job.cases for n in range(one.repeat)):
-                    trial = await run_trial(case, number, callers)
-                    if trial.error and not trial.ran:
-                        who, _, why = trial.error.partition(": ")
-                        role = "system" if who == "system" else "grader"
-                        wanted.append(Wanted(job.suite.name, case.id, number, role, why))
-                        if who != "grader" and case.rubric and paid_grader:
-                            wanted.append(Wanted(job.suite.name, case.id, number, "grader", "if the output is new"))
-            finally:
-                await callers.close()
-            cached += sum(party.cached for party in callers.parties() if party)
+    async def rehearse(job: Job, callers: Callers) -> int:
+        paid_grader = callers.grader and not callers.grader.settings.replay
+        for case, number in ((one, n) for one in job.cases for n in range(one.repeat)):
+            trial = await run_trial(case, number, callers)
+            wanted.extend(callers.context.wanted)
+            callers.context.wanted.clear()
+            unchecked = trial.output is None or any(check.skipped for check in trial.checks[: len(case.checks)])
+            if not trial.ran and unchecked and case.rubric and paid_grader:
+                wanted.append(Wanted(job.suite.name, case.id, number, "grader", "if the output is new"))
+        return sum(usage.cached for usage in callers.usage().values())
 
-    with closing(session.cache):
-        asyncio.run(rehearse())
-    by_system = sum(call.role == "system" for call in wanted)
-    return DryRun(1, True, Calls(by_system, len(wanted) - by_system, cached), wanted)
+    cached = sum(
+        run_with_callers(job.suite, CallContext(project, options.fresh, dry=True), partial(rehearse, job))
+        for job in plan.jobs
+    )
+    return DryRun(1, True, Calls(cached=cached, **Counter(str(call.role) for call in wanted)), wanted)

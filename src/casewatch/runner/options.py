@@ -1,11 +1,12 @@
 """What a run is asked to do."""
 
-import re
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from casewatch.core.errors import UsageError
+from casewatch.core.results import Flags
+from casewatch.core.settings import Concurrency, Repeat
 from casewatch.core.values import Json
 
 
@@ -16,14 +17,14 @@ class Options(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     failed: bool = False
     fresh: bool = False
-    repeat: int | None = None
-    concurrency: int | None = None
+    repeat: Repeat | None = None
+    concurrency: Concurrency | None = None
     fail_fast: bool = False
-    max_cost: float | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
     baseline: Path | None = None
     base: str | None = None
     approved: bool = False
-    settings: tuple[str, ...] = ()  # each KEY=VALUE
+    settings: dict[str, Json] = {}  # by dotted key
     grader_model: str | None = None
     grader_url: str | None = None
     record: Path | None = None
@@ -36,20 +37,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
     def overrides(self) -> dict[str, Json]:
         """Changes to every suite's settings, by dotted key."""
-        from casewatch.formats.yaml_text import parse_yaml, plain_value
+        return self.grader_overrides() | ({"concurrency": self.concurrency} if self.concurrency else {}) | self.settings
 
-        overrides = self.grader_overrides() | ({"concurrency": self.concurrency} if self.concurrency else {})
-        for setting in self.settings:
-            key, equals, text = setting.partition("=")
-            if not equals or not re.fullmatch(r"[^.\s]+(\.[^.]+)*", key):
-                raise UsageError(f'--set takes KEY=VALUE, such as system.openai.model=gpt-6-luna, not "{setting}"')
-            overrides[key] = parse_yaml(text, f"--set {key}")[0] if text[:1] in tuple("[{\"'") else plain_value(text)
-        return overrides
-
-    def flags(self) -> tuple[str, ...]:
-        """Those that a command must repeat to get the same answers."""
-        import shlex
-
-        given = [("--grader-model", self.grader_model), ("--grader-url", self.grader_url), ("--repeat", self.repeat)]
-        given += (("--set", setting) for setting in self.settings)
-        return tuple(f"{flag} {shlex.quote(str(value))}" for flag, value in given if value)
+    def flags(self) -> Flags:
+        return Flags(self.settings, self.repeat, self.grader_model, self.grader_url)

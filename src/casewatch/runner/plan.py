@@ -1,6 +1,6 @@
 """All that is settled before the first call: which cases run, and what they are compared with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project
-from casewatch.core.results import Reason, Scope
+from casewatch.core.results import Reason, Run, Scope
 from casewatch.history.past import Past
 from casewatch.loading.selection import Targets, choose, in_shard
 from casewatch.loading.suites import load_suites
@@ -36,9 +36,13 @@ class Plan(NamedTuple):
     scope: Scope
     base: Commit | None
     held: list[Reason]  # what the guard has found already
+    past: Callable[[str], Past]
+    shards: Sequence[Run]  # to merge, in place of running the cases
 
 
-def make_plan(project: Project, options: Options, targets: Targets, past: Callable[[str], Past]) -> Plan:
+def make_plan(
+    project: Project, options: Options, targets: Targets, past: Callable[[str], Past], shards: Sequence[Run] = ()
+) -> Plan:
     filtered = bool(options.tags or options.failed or targets.narrowed)
     if filtered and (options.base or options.shard):
         raise UsageError(
@@ -74,7 +78,7 @@ def make_plan(project: Project, options: Options, targets: Targets, past: Callab
     if not jobs:
         raise UsageError("no case is selected: the history has no failing case among these")
     scope: Scope = "filtered" if filtered else "shard" if options.shard else "full"
-    return Plan(project, options, jobs, scope, base, [] if options.shard else held)
+    return Plan(project, options, jobs, scope, base, [] if options.shard else held, past, shards)
 
 
 def find_empty_suites(suites: list[Suite]) -> list[Problem]:

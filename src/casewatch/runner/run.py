@@ -1,22 +1,29 @@
-"""One run from start to end: load, call, check, judge, record, show. The command line, Python and pytest call it."""
+"""One run, for the command line, Python and pytest alike: plan, run each suite, add up, record, report."""
 
+from __future__ import annotations
+
+import itertools
 import os
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from casewatch.core.git import ask_git
 from casewatch.core.project import Project, make_ignored
 from casewatch.core.redaction import redacted
-from casewatch.core.results import Run, failed_run
+from casewatch.core.results import Calls, Reason, Run, SuiteResult, failed_run, worst
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
 from casewatch.reporting.files import write_reports
 from casewatch.runner.options import Options
 from casewatch.runner.stop import Stop
+
+if TYPE_CHECKING:
+    from casewatch.runner.plan import Plan
 
 
 def run_evals(
@@ -26,51 +33,87 @@ def run_evals(
     shards: Sequence[Run] = (),
     stop: Stop | None = None,
 ) -> Run:
-    """Run and judge, or with `shards` only judge. Whatever happens, `reports/latest` tells of this run."""
-    began, stop, latest = time.perf_counter(), stop or Stop(), project.reports / "latest"
+    """With `shards`, the cases' results are theirs. Whatever happens, `reports/latest` tells of this run."""
+    began, now, stop, latest = time.perf_counter(), datetime.now(UTC), stop or Stop(), project.reports / "latest"
     make_ignored(project.reports)
-    result = _begun(options)
-    try:
-        targets = read_targets(project, options.targets)
-        with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as keeper:
-            # Imported only now, so that this and the keeper's DuckDB load side by side.
-            from casewatch.runner.judging import judged
-            from casewatch.runner.plan import make_plan
-
-            plan = make_plan(project, options, targets, keeper.past)
-            with stop.on_signals():
-                whole = judged(result, plan, keeper, stop, progress, shards)
-                whole = replace(whole, seconds=round(time.perf_counter() - began, 3), commit=_commit(project))
-                keeper.keep(whole)
-                whole = write_reports(_with_notes(whole, keeper.notes), latest)
-    except (Exception, KeyboardInterrupt) as error:
-        # An earlier run's green report must not be taken for this one's.
-        write_reports(replace(result, reasons=failed_run(error).reasons, partial=True), latest)
-        raise
-    return _with_notes(whole, keeper.notes)
-
-
-def _begun(options: Options) -> Run:
-    now = datetime.now(UTC)
-    return Run(
+    run = empty = Run(
         status="ERROR",
         id=f"{now:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}",
         started=f"{now:%Y-%m-%dT%H:%M:%S.%fZ}",
         fresh=options.fresh,
         shard=options.shard,
         base=options.base,
-        overrides=redacted(options.flags()),
+        flags=options.flags(),
+    )
+    try:
+        targets = read_targets(project, options.targets)
+        with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as history:
+            from casewatch.runner.plan import make_plan  # only now, so that this and DuckDB load side by side
+
+            plan = make_plan(project, options, targets, history.past, shards)
+            with stop.on_signals():
+                run = _run_suites(run, plan, stop, progress)
+                commit = ask_git(project.root, "rev-parse", "--verify", "HEAD") or None
+                run = replace(run, seconds=round(time.perf_counter() - began, 3), commit=commit)
+                history.record(run)
+                run = write_reports(_add_notes(run, history.notes), latest)
+    except (Exception, KeyboardInterrupt) as error:
+        # An earlier run's green report must not be taken for this one's.
+        reasons = failed_run(error).reasons
+        write_reports(replace(empty, reasons=reasons, partial=True, flags=redacted(empty.flags)), latest)
+        raise
+    return _add_notes(run, history.notes)
+
+
+def _run_suites(run: Run, plan: Plan, stop: Stop, progress: Callable[[int, int], None]) -> Run:
+    import asyncio
+
+    from casewatch.calls.callers import Callers
+    from casewatch.calls.context import CallContext
+    from casewatch.runner.suite import approve, run_suite
+    from casewatch.storage.recording import read_recording, write_recording
+
+    options, total, done = plan.options, sum(len(job.cases) for job in plan.jobs), itertools.count(1)
+    recorded = read_recording(options.record) if options.record else []
+    context = CallContext(
+        plan.project, options.fresh, max_cost=options.max_cost, dask=options.dask, recording=bool(options.record)
+    )
+    everyone = [Callers(job.suite, context) for job in plan.jobs]  # a fault in any suite shows before the first call
+    with closing(context), asyncio.Runner() as loop:
+        finished = [
+            loop.run(run_suite(plan, job, callers, stop, lambda: progress(next(done), total)))
+            for job, callers in zip(plan.jobs, everyone, strict=True)
+        ]
+    suites = tuple(one.result for one in finished)
+    if options.record:
+        # A run that did not grade everything leaves the verdicts that it lacks.
+        whole = plan.scope == "full" and not options.targets and not any(suite.errors for suite in suites)
+        write_recording(options.record, context.verdicts, kept=() if whole else recorded)
+    reasons = [*approve(plan.held, options.approved), *(reason for one in finished for reason in one.reasons)]
+    notes = (*(note for one in finished for note in one.notes), *context.cache.notes)
+    return _add_up(replace(run, scope=plan.scope, signal=stop.signal, notes=redacted(notes)), suites, reasons)
+
+
+def _add_up(run: Run, suites: tuple[SuiteResult, ...], reasons: list[Reason]) -> Run:
+    if run.signal:
+        reasons.append(Reason("interrupted", None, "the run was interrupted", "ERROR"))
+    unfinished = run.signal or any(not (case.ran or case.draft) for suite in suites for case in suite.cases)
+    scope = "stopped" if unfinished and run.scope == "full" else run.scope
+    calls = dict.fromkeys(Calls.__struct_fields__, 0)
+    for role, usage in (pair for suite in suites for pair in suite.usage.items()):
+        calls[role] += usage.calls
+        calls["cached"] += usage.cached
+    return replace(
+        run,
+        status=worst(reason.status for reason in reasons),
+        partial=scope != "full",
+        scope=scope,
+        reasons=redacted(tuple(reasons), keep=("status", "code", "suite", "file")),
+        calls=Calls(**calls),
+        flags=redacted(run.flags),  # only now, since loading has met the secrets in them
+        suites=suites,
     )
 
 
-def _with_notes(result: Run, notes: Sequence[str]) -> Run:
-    return replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes))))
-
-
-def _commit(project: Project) -> str | None:
-    try:
-        return subprocess.check_output(
-            ["git", "rev-parse", "HEAD"], cwd=project.root, stderr=subprocess.DEVNULL, text=True
-        ).strip()
-    except (OSError, subprocess.CalledProcessError):
-        return None
+def _add_notes(run: Run, notes: Sequence[str]) -> Run:
+    return replace(run, notes=tuple(dict.fromkeys((*run.notes, *notes))))

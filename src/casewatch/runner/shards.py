@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from casewatch.calls.callers import together
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Suite
-from casewatch.core.results import Result, Run, Usage
+from casewatch.core.results import Result, Role, Run, Usage
+from casewatch.runner.options import Options
 
 
 def check_shards(named: Sequence[tuple[str, Run]]) -> None:
@@ -38,19 +37,21 @@ def _kind(run: Run) -> object:
         run.shard and run.shard[1],
         run.fresh,
         run.base,
-        run.overrides,
+        run.flags,
         [(suite.name, suite.digest) for suite in run.suites],
     )
 
 
-def gathered(
-    shards: Sequence[Run], suite: Suite, digest: str, own: tuple[Usage, Usage | None]
-) -> tuple[list[Result], tuple[Usage, Usage | None]]:
-    """A suite's results from all shards, in its own order. `own` are the calls that the merge itself made."""
+def merge_options(first: Run, given: Options) -> Options:
+    """A merge sees the settings that its shards saw, and runs the guard, which they left to it."""
+    targets = tuple(suite.name for suite in first.suites)
+    return replace(given, targets=targets, fresh=first.fresh, base=given.base or first.base, **asdict(first.flags))
+
+
+def gather_shards(shards: Sequence[Run], suite: Suite, digest: str) -> tuple[list[Result], list[dict[Role, Usage]]]:
+    """A suite's results from all shards, in its own order, and what each shard spent."""
     parts = [part for run in shards for part in run.suites if part.name == suite.name]
     found = {case.id: replace(case, change=None, before=None) for part in parts for case in part.cases}
     if any(part.digest != digest for part in parts) or found.keys() != {case.id for case in suite.cases}:
         raise UsageError(f"the shards of {suite.name} were run on other files, variables or flags than are here")
-    graders = [grader for grader in (*(part.grader for part in parts), own[1]) if grader]
-    system = reduce(together, (*(part.system for part in parts), own[0]))
-    return [found[case.id] for case in suite.cases], (system, reduce(together, graders) if graders else None)
+    return [found[case.id] for case in suite.cases], [part.usage for part in parts]

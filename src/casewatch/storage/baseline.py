@@ -8,6 +8,7 @@ from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import ToolCall
 from casewatch.core.results import Outcome, SuiteResult
 from casewatch.core.values import Json, encode
+from casewatch.storage.versions import check_version
 
 VERSION = 1
 FILE = "_baseline.jsonl"
@@ -76,10 +77,8 @@ def parse_baseline(data: bytes, name: str, label: str) -> Baseline:
     entries: dict[str, Entry] = {}
     number, read_entry = 1, msgspec.json.Decoder(Entry).decode
     try:
-        first = msgspec.json.decode(lines[0][1] if lines else b"", type=dict)
-        if isinstance(first.get("version"), int) and first["version"] > VERSION:
-            raise UsageError(Problem("was written by a newer casewatch; upgrade", name, 1))
-        header = msgspec.convert(first, Header)
+        check_version(first := lines[0][1] if lines else b"", VERSION, name, 1)
+        header = msgspec.json.decode(first, type=Header)
         for number, line in lines[1:]:  # noqa: B007 - the number is for the message
             entry = read_entry(line)
             if entries.setdefault(entry.id, entry) != entry:

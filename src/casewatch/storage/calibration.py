@@ -8,10 +8,10 @@ from casewatch.core.files import write_whole
 from casewatch.core.model import Suite
 from casewatch.core.results import Usage
 from casewatch.core.words import percent, plural
+from casewatch.storage.versions import NewerFormat, check_version
 
 VERSION = 1
 FILE = "_calibration.json"
-REJECTED = "REJECTED in calibration"
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,10 +28,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     kappa: float
 
 
-class _Version(msgspec.Struct):
-    version: int
-
-
 def write_record(root: Path, suite: Suite, record: Record) -> str:
     """Gives the file's name."""
     name = f"{suite.folder}/{FILE}"
@@ -39,28 +35,30 @@ def write_record(root: Path, suite: Suite, record: Record) -> str:
     return name
 
 
-def calibration_line(root: Path, suite: Suite, grader: Usage | None) -> str | None:
-    """Whether this grader and its prompts have been checked against people. None where the suite has no rubric."""
+def read_calibration(root: Path, suite: Suite, grader: Usage | None) -> tuple[str | None, bool]:
+    """In words, whether this grader and its prompts were checked against people; and whether they were rejected."""
     if not grader or not any(case.rubric for case in suite.cases):
-        return None
+        return None, False
     unchecked, fix = "The grader is not calibrated", "see: casewatch calibrate --help"
     try:
-        text = (root / suite.folder / FILE).read_text("utf-8-sig")
-        if msgspec.json.decode(text, type=_Version).version > VERSION:
-            return f"{unchecked}: {FILE} was written by a newer casewatch."
+        check_version(text := (root / suite.folder / FILE).read_text("utf-8-sig"), VERSION, FILE)
         record = msgspec.json.decode(text, type=Record)
+    except NewerFormat:
+        return f"{unchecked}: {FILE} was written by a newer casewatch.", False
     except FileNotFoundError:
-        return f"{unchecked} against people's labels; {fix}"
+        return f"{unchecked} against people's labels; {fix}", False
     except (OSError, ValueError, msgspec.DecodeError):
-        return f"{unchecked}: {FILE} cannot be read; {fix}"
+        return f"{unchecked}: {FILE} cannot be read; {fix}", False
     if not grader.fingerprint:
-        return f"{unchecked}: nothing says whether it has changed since {record.date}; give it `watch` or `version`."
-    if grader.fingerprint != record.fingerprint:
-        return f"{unchecked}: it or its prompt has changed since {record.date}; {fix}"
-    if grader.model and record.model and grader.model != record.model:
-        return f"{unchecked}: it was served as {record.model} on {record.date}, and now as {grader.model}; {fix}"
-    return (
-        f"This grader and prompt were {'calibrated' if record.accepted else REJECTED} on "
-        f"{record.date}: {percent(record.agreement)} agreement on {plural(record.labels, 'label')}, "
-        f"true-positive rate {percent(record.tpr)}, true-negative rate {percent(record.tnr)}, kappa {record.kappa:.2f}."
-    )
+        why = f"nothing says whether it has changed since {record.date}; give it `watch` or `version`."
+    elif grader.fingerprint != record.fingerprint:
+        why = f"it or its prompt has changed since {record.date}; {fix}"
+    elif grader.model and record.model and grader.model != record.model:
+        why = f"it was served as {record.model} on {record.date}, and now as {grader.model}; {fix}"
+    else:
+        return (
+            f"This grader and prompt were {'calibrated' if record.accepted else 'REJECTED in calibration'} on "
+            f"{record.date}: {percent(record.agreement)} agreement on {plural(record.labels, 'label')}, true-positive "
+            f"rate {percent(record.tpr)}, true-negative rate {percent(record.tnr)}, kappa {record.kappa:.2f}."
+        ), not record.accepted
+    return f"{unchecked}: {why}", False

@@ -103,6 +103,6 @@ def _reliability(suite: SuiteResult) -> Iterator[Json]:
 
 
 def _tokens(suite: SuiteResult) -> Iterator[Json]:
-    for role, party in (("system", suite.system), ("grader", suite.grader)):
-        if party and (tokens := party.input_tokens + party.output_tokens):
+    for role, usage in suite.usage.items():
+        if tokens := usage.input_tokens + usage.output_tokens:
             yield {"name": f"{suite.name} {role}", "value": tokens, "unit": "tokens"}

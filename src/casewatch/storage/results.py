@@ -1,41 +1,57 @@
 """`results.json`: a Run, written a case a line and read back."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import read_text
-from casewatch.core.results import SCHEMA, Run
-from casewatch.core.values import encode, numeral
+from casewatch.core.results import SCHEMA, Flags, Run
+from casewatch.core.values import Json, encode, numeral
+from casewatch.formats.yaml_text import parse_settings
 from casewatch.storage.decision import decision
+from casewatch.storage.versions import check_version
 
 
-class _Version(msgspec.Struct):
-    schema: int
+class _Version1(msgspec.Struct):
+    overrides: list[str] = []  # flags as they were typed
 
 
 def results_json(run: Run) -> Iterator[bytes]:
     """In pieces, so that long outputs are never all in memory twice."""
-    # `suites` and `cases` are the last fields of their structs: each is cut open and filled.
-    yield encode(replace(run, suites=())).removesuffix(b'"suites":[]}')
-    yield encode(decision(run))[1:-1] + b',"suites":['
-    for number, suite in enumerate(run.suites):
-        yield (b",\n" if number else b"\n") + encode(replace(suite, cases=())).removesuffix(b"]}")
-        for position, case in enumerate(suite.cases):
-            yield (b",\n" if position else b"\n") + encode(case)
-        yield b"\n]}"
-    yield b"]}\n"
+    suites = (_stream(asdict(suite), "cases", ([encode(case)] for case in suite.cases)) for suite in run.suites)
+    yield from _stream(asdict(run) | {"overrides": run.overrides} | decision(run), "suites", suites)
+    yield b"\n"
+
+
+def _stream(fields: dict[str, Json], last: str, items: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
+    """An object whose field `last` is a list of the items."""
+    pairs = b"".join(b"%s:%s," % (encode(name), encode(value)) for name, value in fields.items() if name != last)
+    yield b"{%s%s:[" % (pairs, encode(last))
+    for number, item in enumerate(items):
+        yield b",\n" if number else b"\n"
+        yield from item
+    yield b"\n]}"
+
+
+def decode_run(document: str | bytes) -> Run:
+    run = msgspec.json.Decoder(Run, float_hook=numeral).decode(document)
+    if run.schema > 1 or run.flags != Flags():
+        return run
+    typed = [shlex.split(flag) for flag in msgspec.json.decode(document, type=_Version1).overrides]
+    given: dict[str, Json] = {flag[2:].replace("-", "_"): value for flag, value in typed}
+    given["settings"] = parse_settings(value for flag, value in typed if flag == "--set")
+    return replace(run, flags=msgspec.convert(given, Flags, strict=False))
 
 
 def read_results(path: Path) -> Run:
     text = read_text(path, limit=limits.ROWS_BYTES)
     try:
-        if msgspec.json.decode(text, type=_Version).schema > SCHEMA:
-            raise UsageError(Problem("was written by a newer casewatch; upgrade", str(path)))
-        return msgspec.json.Decoder(Run, float_hook=numeral).decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
+        check_version(text, SCHEMA, str(path))
+        return decode_run(text)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UsageError(Problem(f"is not the results.json of a casewatch run ({error})", str(path))) from None

@@ -35,6 +35,10 @@ class CallError(Exception):
         self.billed: Reply | None = None  # the usage of a reply that was paid for all the same
 
 
+class NotCalled(CallError):
+    """The call was not made, or it showed that none can work."""
+
+
 class Connection(Protocol):
     """What each kind's module provides, as `Connection(settings, project)`. Making one starts nothing."""
 

@@ -1,42 +1,22 @@
 """Stored answers, by case id; or stored verdicts, by the grader's whole prompt. It calls nothing."""
 
 import io
-import time
-from collections.abc import Iterable
-from pathlib import Path
-
-from msgspec import Struct
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
-from casewatch.core.files import read_text, write_whole
+from casewatch.core.files import read_text
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
 from casewatch.core.redaction import redact
 from casewatch.core.settings import System
-from casewatch.core.values import Json, as_text, digest, encode, is_number, same
+from casewatch.core.values import Json, as_text, digest, is_number, same
 from casewatch.formats.rows import jsonl_objects
+from casewatch.storage.recording import VERSION
+from casewatch.storage.versions import check_version
 from casewatch.systems import CallError, Send
 from casewatch.systems.replies import optional_text
 
-VERSION = 1
 _BESIDE_OUTPUT = ("output", "tool_calls", "context", "usage")
-
-
-class Recorded(Struct):
-    """A line of the file that `run --record` writes."""
-
-    version: int
-    id: str
-    model: str
-    recorded: str
-    output: str
-    prompt: str
-
-
-def recorded(case_id: str, prompt: str, reply: Reply, grader: str) -> Recorded:
-    day = time.strftime("%Y-%m-%d", time.gmtime(reply.at))
-    return Recorded(VERSION, case_id, redact(reply.model or grader), day, redact(reply.output), redact(prompt))
 
 
 class Connection:
@@ -50,8 +30,7 @@ class Connection:
         self._verdicts: dict[str, dict[str, Json]] = {}
         for line, row in jsonl_objects(io.StringIO(text, newline=None), self._file):
             if "prompt" in row and "recorded" in row:
-                if row.get("version") != VERSION:
-                    raise UsageError(Problem("was recorded by a newer casewatch; upgrade", self._file, line))
+                check_version(row.get("version"), VERSION, self._file, line)
                 self._verdicts[as_text(row["prompt"])] = row
             elif "id" not in row:
                 raise UsageError(Problem('a stored answer needs an "id" and an "output"', self._file, line))
@@ -103,18 +82,3 @@ class Connection:
 
     async def close(self) -> None:
         pass
-
-
-def read_recording(path: Path) -> list[dict[str, Json]]:
-    """The verdicts in a file that `--record` is about to replace."""
-    text = read_text(path, limit=limits.ROWS_BYTES) if path.exists() else ""
-    rows = [row for _, row in jsonl_objects(io.StringIO(text, newline=None), str(path))]
-    if not all("prompt" in row and "recorded" in row for row in rows):
-        raise UsageError(Problem("is not a recording, so --record will not overwrite it", str(path)))
-    return rows
-
-
-def write_recording(path: Path, verdicts: Iterable[Recorded], kept: Iterable[dict[str, Json]]) -> None:
-    rows = {as_text(row["prompt"]): (as_text(row.get("id")), encode(row)) for row in kept}
-    rows |= {verdict.prompt: (verdict.id, encode(verdict)) for verdict in verdicts}
-    write_whole(path, (line + b"\n" for _, line in sorted(rows.values())))

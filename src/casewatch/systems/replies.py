@@ -16,7 +16,6 @@ _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "rea
 
 
 def unwrap(reply: Reply, settings: System) -> Reply:
-    """The cache holds replies whole, so that editing `output:` costs no call."""
     path = settings.output
     from_model = settings.openai is not None  # its text is all answer; the API carries the rest
     if not path and (from_model or not reply.output.startswith("{")):

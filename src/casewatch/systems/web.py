@@ -12,6 +12,7 @@ from casewatch.core.redaction import excerpt, is_credential, remember, remember_
 from casewatch.core.variables import fill_credentials
 from casewatch.systems import CallError, Fault
 
+STATUS_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry", "location")  # all that `status_error` reads
 _SPENT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"
 )

@@ -8,11 +8,11 @@ import random
 import pytest
 from model_server import Raw, verdicts
 
-from casewatch.calls.callers import at_rest
+from casewatch.calls.callers import suite_fingerprints
 from casewatch.core import statistics
 from casewatch.core.project import find_project
 from casewatch.loading.suites import load_suites
-from casewatch.storage.calibration import calibration_line
+from casewatch.storage.calibration import read_calibration
 from casewatch.tools.calibration.agreement import Minimums, calibrate
 from casewatch.tools.calibration.labels import Pair
 
@@ -36,7 +36,7 @@ def save(project, rows, **how):
 def line(project):
     found = find_project(project.root)
     (suite,) = load_suites(found)
-    return calibration_line(found.root, suite, at_rest(suite, found).parties()[1])
+    return read_calibration(found.root, suite, suite_fingerprints(suite, found)[1]["grader"])[0]
 
 
 @pytest.fixture

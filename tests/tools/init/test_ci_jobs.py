@@ -72,7 +72,7 @@ def test_a_pull_request_in_a_subfolder_goes_red_then_green_under_one_comment(pro
 
     red = forge.pull_request("opened", workflow=file)
 
-    assert (red.code, red.results["calls"]) == (1, {"system": 1, "grader": 0, "cached": 4}), red.log
+    assert (red.code, red.results["calls"]) == (1, {"system": 1, "grader": 0, "model": 0, "cached": 4}), red.log
     assert "::error file=services/my bot/evals/s/new.yaml" in red.log
     assert "BLOCK" in red.summary and red.summary in forge.state["comments"][1]["body"]
     assert Path(forge.state["artifacts"][-1]["folder"], "report.html").is_file()

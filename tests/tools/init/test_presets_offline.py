@@ -68,7 +68,7 @@ def test_the_search_over_http_as_its_comment_says(project):
 
     assert (done.code, done.suite["passed"], done.suite["system"]["name"][:4]) == (0, 10, "http"), done.text
     assert math.isclose(done.suite["metrics"]["mrr"], (8 + 1 / 2 + 1 / 3) / 12)
-    assert project.run().json["calls"] == {"system": 0, "grader": 0, "cached": 12}
+    assert project.run().json["calls"] == {"system": 0, "grader": 0, "model": 0, "cached": 12}
 
 
 def test_the_detector_undoes_each_of_pngs_filters():

@@ -9,7 +9,8 @@ from past_runs import remember, retold
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Gate, Suite
 from casewatch.history.trends import Listed
-from casewatch.tools.thresholds.ratchet import propose, with_threshold
+from casewatch.tools.thresholds.ratchet import propose
+from casewatch.tools.thresholds.suite_edit import with_threshold
 
 SUITE = "evals/s/_suite.yaml"
 
@@ -68,7 +69,7 @@ def test_only_the_last_four_sound_runs_of_the_present_system_count(project, run)
         project,
         retold(run, 1, suite=low | {"errors": 1}),
         retold(run, 2, suite=low, scope="filtered"),
-        retold(run, 3, suite=low, overrides=["--set repeat=2"]),
+        retold(run, 3, suite=low, flags={"settings": {"repeat": 2}}),
         retold(run, 4, suite=low | {"system": other}),
         retold(run, 5, suite=low | {"grader": other}),
         *(retold(run, days, suite={"score": score}) for days, score in ((6, 1.0), (7, 0.6), (8, 1.0), (9, 0.4))),

@@ -114,8 +114,8 @@ function metricTable({ metrics }) {
   return h("div.card.metrics", table(["Check", "", "Mean", ...(anyMinimum ? ["Minimum"] : [])], rows));
 }
 
-function usage({ parties, latency: [median, slow] }) {
-  return parties.map(([role, name, figures]) => {
+function usage({ usage, latency: [median, slow] }) {
+  return usage.map(([role, name, figures]) => {
     const timed = role === "System" && median != null;
     const all = { ...figures, ...(timed && { "Median latency": duration(median), "95th percentile": duration(slow) }) };
     const pairs = Object.entries(all).map(([label, value]) => h("div", h("dt", label), h("dd", value)));

@@ -1,12 +1,10 @@
 """The present grader's verdicts on the outputs that people labelled, through the same prompt and cache as a run."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import closing
+from functools import partial
 
-from casewatch.calls.cache import Cache
-from casewatch.calls.caller import Session
-from casewatch.calls.callers import Callers
+from casewatch.calls.callers import Callers, run_with_callers
+from casewatch.calls.context import CallContext
 from casewatch.checks import rubric
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Case, Reply, Suite
@@ -19,14 +17,11 @@ from casewatch.tools.calibration.labels import Label, Pair, Sample
 
 def graded(project: Project, suite: Suite, labels: Sequence[Label], fresh: bool) -> tuple[list[Pair], Usage]:
     """A reply that is no verdict counts against the grader. Any other fault is raised: it says nothing of skill."""
-    session = Session(project, Cache(project.cache), fresh)
-    callers = Callers(suite, session)
     prompts = {case.id: case.grader_prompt for case in suite.cases if case.rubric}
     usual = suite.settings.grader_prompt if suite.settings.grader_prompt in suite.prompts else min(suite.prompts)
     verdicts: dict[str, list[tuple[bool | None, str]]] = {}
 
-    async def grade(sample: Sample) -> None:
-        assert callers.grader  # loading has checked
+    async def grade(callers: Callers, sample: Sample) -> None:
         prompt = prompts.get(sample.case, usual)
         case = Case(
             id=sample.case,
@@ -38,21 +33,19 @@ def graded(project: Project, suite: Suite, labels: Sequence[Label], fresh: bool)
         )
         reply = Reply(sample.output, sample.tool_calls, sample.context)
         try:
-            checks, _ = await rubric.grade(case, reply, suite.prompts[prompt], callers.grader)
+            checks, _ = await rubric.grade(case, reply, callers)
             verdicts[sample.key] = [(check.passed, check.reason) for check in checks]
         except rubric.NoVerdict as error:
             verdicts[sample.key] = [(None, str(error))] * len(sample.criteria)
         except CallError as error:
             raise UsageError(f"the grader could not be asked about {sample.case}: {error}") from None
 
-    async def grade_all() -> None:
-        try:
-            await each({label.sample.key: label.sample for label in labels}.values(), grade, suite.settings.concurrency)
-        finally:
-            await callers.close()
+    async def grade_all(callers: Callers) -> Usage:
+        samples = {label.sample.key: label.sample for label in labels}
+        await each(samples.values(), partial(grade, callers), suite.settings.concurrency)
+        return callers.usage()["grader"]
 
-    with closing(session.cache):
-        asyncio.run(grade_all())
+    grader = run_with_callers(suite, CallContext(project, fresh), grade_all)
     pairs = [
         Pair(
             id=sample.case,
@@ -66,8 +59,6 @@ def graded(project: Project, suite: Suite, labels: Sequence[Label], fresh: bool)
         )
         for sample, number, passed, file, line in labels
     ]
-    grader = callers.parties()[1]
-    assert grader
     return pairs, grader
 
 

@@ -1,26 +1,23 @@
-"""Proof that a case's expectations bite: its good examples pass, and its bad ones fail."""
+"""Checking that a case's good examples pass, and its bad ones fail."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import closing
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from casewatch.calls.cache import Cache
-from casewatch.calls.caller import Session
-from casewatch.calls.callers import Callers
+from casewatch.calls.callers import Callers, run_with_callers
+from casewatch.calls.context import CallContext
+from casewatch.checks import has_trait
 from casewatch.core.model import Case, Reply, Suite
 from casewatch.core.project import Project
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import Outcome
 from casewatch.core.values import as_text
-from casewatch.runner.case import each, judge
+from casewatch.runner.case import each, judge_reply
 
 Kind = Literal["good", "bad"]
-# An example is an output and no call, so it can neither meet nor break these.
-_ABOUT_THE_CALL = ("max_latency_ms", "max_cost", "tool_called", "tool_sequence")
 
 
 class Example(Struct, frozen=True):
@@ -45,30 +42,29 @@ class Example(Struct, frozen=True):
 
 def judge_examples(project: Project, suite: Suite, cases: Sequence[Case]) -> list[Example]:
     """Never calls the system. Rubrics are graded through the cache."""
-    return asyncio.run(_judged(project, suite, cases)) if any(case.good or case.bad for case in cases) else []
+    if not any(case.good or case.bad for case in cases):
+        return []
+    return run_with_callers(suite, CallContext(project), partial(_judge_all, cases))
 
 
-async def _judged(project: Project, suite: Suite, cases: Sequence[Case]) -> list[Example]:
+async def _judge_all(cases: Sequence[Case], callers: Callers) -> list[Example]:
+    suite = callers.suite
     wanted: list[tuple[Case, Kind, str]] = []
     for case in cases:
-        case = replace(case, checks=tuple(check for check in case.checks if check.kind not in _ABOUT_THE_CALL))
+        # An example is an output and no call, so it can neither meet nor break a check on the call.
+        case = replace(case, checks=tuple(check for check in case.checks if not has_trait([check], "of_call")))
         wanted += [(case, "good", as_text(output)) for output in case.good]
         wanted += [(case, "bad", as_text(output)) for output in case.bad]
     found: dict[int, Example] = {}
 
     async def work(number: int) -> None:
         case, kind, output = wanted[number]
-        trial = await judge(case, Reply(output), callers)
+        trial = await judge_reply(case, Reply(output), callers)
         failed = (f"{check.name}: {check.reason}" for check in trial.checks if not (check.passed or check.skipped))
         holds, reason = trial.status == ("pass" if kind == "good" else "fail"), trial.error or "; ".join(failed)
         found[number] = Example(suite.name, case.id, case.file, case.line, kind, output, trial.status, holds, reason)
 
-    with closing(Cache(project.cache)) as cache:
-        callers = Callers(suite, Session(project, cache))
-        try:
-            await each(range(len(wanted)), work, suite.settings.concurrency)
-        finally:
-            await callers.close()
+    await each(range(len(wanted)), work, suite.settings.concurrency)
     return [found[number] for number in range(len(wanted))]
 
 

@@ -1,20 +1,20 @@
-"""`ratchet`: the threshold that recent runs support, and `_suite.yaml` with nothing else changed."""
+"""`ratchet`: the threshold that recent runs support."""
 
-import codecs
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 
-import yaml
 from msgspec import Struct
 
-from casewatch.core.errors import Problem, UsageError
-from casewatch.core.files import decode
+from casewatch.calls.callers import suite_fingerprints
+from casewatch.core.errors import UsageError
+from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.model import Suite
+from casewatch.core.project import Project
 from casewatch.core.rules import EPSILON
-from casewatch.core.values import encode
-from casewatch.formats.yaml_text import parse_yaml, plain_value
-from casewatch.history.trends import Listed
+from casewatch.history.store import open_history
+from casewatch.history.trends import Listed, error_free
+from casewatch.tools.thresholds.suite_edit import with_threshold
+from casewatch.tools.thresholds.whole_suites import require_error_free_runs
 
 RUNS = 4
 
@@ -33,12 +33,37 @@ class Proposal(Struct, frozen=True, kw_only=True):
     more_failures: int  # that the threshold allows beyond that run's; below 0, that run would be blocked
 
 
-def propose(suite: Suite, sound: Sequence[Listed], digest: str, margin: float) -> Proposal | None:
-    """`sound` has the present system's complete, error-free runs, newest first. None if none is of these files."""
-    present = next((run for run in sound if run.digest == digest), None)
+def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -> tuple[list[Proposal], list[str]]:
+    """The proposals, and notes on them."""
+    present = {suite.name: suite_fingerprints(suite, project) for suite in suites}
+    proposals: list[Proposal] = []
+    notes: list[str] = []
+    with open_history(project.reports, notes) as history:
+        require_error_free_runs(history, {name: digest for name, (digest, _) in present.items()}, notes)
+        for suite in suites:
+            digest, usage = present[suite.name]
+            system, grader = (usage[role].fingerprint if role in usage else None for role in ("system", "grader"))
+            if not (proposal := propose(suite, error_free(history, suite.name, system, grader), digest, margin)):
+                raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
+            proposals.append(proposal)
+            if not system:
+                notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
+    edits = {
+        one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)
+        for one in proposals
+        if one.changed
+    }
+    for file, data in edits.items() if apply else ():
+        write_whole((project.root / file).resolve(), data)
+    return proposals, notes
+
+
+def propose(suite: Suite, error_free_runs: Sequence[Listed], digest: str, margin: float) -> Proposal | None:
+    """`error_free_runs` are the present system's complete ones, newest first. None if none is of these files."""
+    present = next((run for run in error_free_runs if run.digest == digest), None)
     if not present:
         return None
-    runs = ([run for run in sound if run.fresh] or list(sound))[:RUNS]
+    runs = ([run for run in error_free_runs if run.fresh] or list(error_free_runs))[:RUNS]
     if all(run.digest != digest for run in runs):  # those may be of easier cases than the suite has now
         runs = sorted([present, *runs], key=lambda run: run.started, reverse=True)
     lowest = min(run.score for run in runs)
@@ -60,71 +85,3 @@ def propose(suite: Suite, sound: Sequence[Listed], digest: str, margin: float) -
         total=present.total,
         more_failures=math.floor((slack + EPSILON) * present.total),
     )
-
-
-def with_threshold(data: bytes, name: str, threshold: float) -> bytes:
-    """The file with this threshold. Raises UsageError unless it loads with that, and all else as it was."""
-    text = decode(data, name)
-    value = parse_yaml(text, name)[0]
-    gate = value.get("gate") or {}
-    old = gate.get("threshold")
-    spelt = f"{threshold * 100:g}%" if str(old).strip().endswith("%") else f"{threshold:g}"
-    if "${" not in str(old):
-        edited = _edited(text, spelt)
-        with suppress(UsageError):
-            found, problems = parse_yaml(edited, name)
-            # Without its threshold, since the order of keys counts elsewhere, and quotes may surround this one.
-            written = found["gate"].pop("threshold", None)
-            rest = value | {"gate": {key: item for key, item in gate.items() if key != "threshold"}}
-            if not problems and written in (spelt, plain_value(spelt)) and encode(found) == encode(rest):
-                return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + edited.encode()
-    fault = "the threshold comes from a variable or an anchor, or cannot be changed alone"
-    raise UsageError(Problem(f"{fault}; set it to {spelt} by hand", name))
-
-
-def _edited(text: str, spelt: str) -> str:
-    root = next(node for node in yaml.compose_all(text, yaml.CBaseLoader) if isinstance(node, yaml.MappingNode))
-    newline = "\r\n" if "\r\n" in text else "\n"
-    margin = " " * root.value[0][0].start_mark.column
-    step = next((" " * child.start_mark.column for _, child in root.value if _is_block(child)), margin + "  ")
-    quote = '"' if root.value[0][0].style == '"' else ""  # a file that is JSON stays JSON
-    entry = f"{quote}threshold{quote}: {spelt}"
-
-    def put(start: int, end: int, new: str) -> str:
-        return text[:start] + new + text[end:]
-
-    def below(index: int, *lines: str) -> str:
-        """After the line that holds `index`, so that a comment there stays with its key."""
-        end = text.find(newline, index)
-        end = len(text) if end < 0 else end
-        return put(end, end, "".join(newline + line for line in lines))
-
-    def assign(node: yaml.Node, new: str) -> str:
-        start, end = node.start_mark.index, node.end_mark.index
-        return put(start, end, new if end > start or text[start - 1] == " " else f" {new}")
-
-    gate_key, gate = _child(root, "gate")
-    if gate_key is None or gate is None:
-        if root.flow_style:
-            end = root.value[-1][1].end_mark.index
-            return put(end, end, f", {quote}gate{quote}: {{{entry}}}")
-        return below(len(text[: root.end_mark.index].rstrip("\r\n")), f"{margin}gate:", step + entry)
-    if not isinstance(gate, yaml.MappingNode):
-        if gate.value or root.flow_style:  # it says `null`
-            return assign(gate, f"{{{entry}}}")
-        return below(gate_key.end_mark.index, step + entry)
-    if node := _child(gate, "threshold")[1]:
-        marks = style if (style := getattr(node, "style", "")) in ("'", '"') else ""
-        return assign(node, marks + spelt + marks)
-    if gate.flow_style:
-        start = text.index("{", gate.start_mark.index) + 1
-        return put(start, start, entry + ", " * bool(gate.value))
-    return below(gate_key.end_mark.index, " " * gate.value[0][0].start_mark.column + entry)
-
-
-def _is_block(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.MappingNode) and not node.flow_style
-
-
-def _child(mapping: yaml.MappingNode, name: str) -> tuple[yaml.Node | None, yaml.Node | None]:
-    return next(((key, child) for key, child in mapping.value if key.value == name), (None, None))

@@ -1,4 +1,4 @@
-"""What `accept` and `ratchet` share: both rest on a sound run of whole suites."""
+"""What `accept` and `ratchet` share: both rest on an error-free run of whole suites."""
 
 from collections.abc import Mapping, Sequence
 
@@ -39,6 +39,6 @@ def _why_none(history: History, suite: str, digest: str) -> str:
         return f"the files of {suite} or of its system have changed since its last run; first: casewatch run"
     errored = [case.id for case in history.cases(last.run, suite) if case.status == "error" and not case.draft]
     fault = (
-        f"had {plural(len(errored), 'error')} ({some(errored)}); mend that, then" if errored else "was cut short; first"
+        f"had {plural(len(errored), 'error')} ({some(errored)}); fix that, then" if errored else "was cut short; first"
     )
     return f"the last run of {suite} {fault}: casewatch run"
