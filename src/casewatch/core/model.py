@@ -102,10 +102,11 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     context: Json = None  # what the system retrieved
     reasoning: str | None = None
     model: str | None = None  # as the server names it
-    input_tokens: int | None = None
+    input_tokens: int | None = None  # with those read from the provider's cache, and those written to it
     cached_tokens: int = 0
-    output_tokens: int | None = None
+    output_tokens: int | None = None  # with thinking
     cost: float | None = None  # US dollars; None is unknown
     latency_ms: float | None = None
     at: float = 0.0  # when it arrived, in seconds since 1970
     cached: bool = False
+    cache_write_tokens: int = 0

@@ -16,13 +16,19 @@ from casewatch.core.settings import System
 from casewatch.core.values import Json, encode
 from casewatch.core.variables import fill_credentials, value_of
 from casewatch.systems import CallError, Send, web
-from casewatch.systems.openai_api import APIS, FILTERED
+from casewatch.systems.protocols import chat, embeddings, responses
+from casewatch.systems.protocols.content import FILTERED
 from casewatch.systems.replies import optional_text, with_usage
 
 if TYPE_CHECKING:
     from casewatch.systems.openai_client import Client
 
 OPENAI = "https://api.openai.com/v1"
+APIS = {
+    "chat": ("/chat/completions", chat.build_body, chat.read_answer),
+    "responses": ("/responses", responses.build_body, responses.read_answer),
+    "embeddings": ("/embeddings", embeddings.build_body, embeddings.read_answer),
+}
 _FILTER = re.compile(r'"(content_filter|content_policy_violation)"|"flagged_input"')
 _NO_SCHEMAS = re.compile(r"response_format|json_schema|text\.format|structured output", re.IGNORECASE)
 

@@ -75,32 +75,46 @@ def optional_text(value: Json) -> str | None:
 
 
 def with_usage(reply: Reply, usage: Json) -> Reply:
-    """Token counts in the spelling of either OpenAI API. What is absent stays unknown."""
+    """Token counts in the spelling of either OpenAI API, or of Anthropic's. What is absent stays unknown."""
     if not isinstance(usage, dict):
         return reply
     details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+    details = details if isinstance(details, dict) else {}
+    read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    if "input_tokens" in usage and "prompt_tokens" not in usage and not details:
+        sent = token_count(usage["input_tokens"], read, written)  # Anthropic counts the three apart
+    else:
+        sent = token_count(usage.get("prompt_tokens", usage.get("input_tokens")))
+    received = token_count(usage.get("output_tokens", usage.get("completion_tokens")))
+    if sent is not None and received is not None and "completion_tokens" in usage and "output_tokens" not in usage:
+        # Gemini's and xAI's servers leave thinking out of `completion_tokens`, but not out of the total.
+        received = max(received, (token_count(usage.get("total_tokens")) or 0) - sent)
     cost = usage.get("cost")
     return replace(
         reply,
-        input_tokens=_count(usage.get("input_tokens", usage.get("prompt_tokens"))),
-        output_tokens=_count(usage.get("output_tokens", usage.get("completion_tokens"))),
-        cached_tokens=(_count(details.get("cached_tokens")) or 0) if isinstance(details, dict) else 0,
+        input_tokens=sent,
+        output_tokens=received,
+        cached_tokens=token_count(details.get("cached_tokens") or read) or 0,
+        cache_write_tokens=token_count(details.get("cache_write_tokens") or written) or 0,
         cost=float(cost) if is_number(cost) and 0 <= cost < 1e9 else None,  # type: ignore[arg-type, operator]
     )
 
 
-def _count(value: Json) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**40 else None
+def token_count(value: Json, *extras: Json) -> int | None:
+    """A count, plus those of the `extras` that are there. Unknown if the first is not a count."""
+    if type(value) is not int or not 0 <= value < 2**40:
+        return None
+    return value + sum(token_count(extra) or 0 for extra in extras)
 
 
 def tool_calls(items: Json) -> tuple[ToolCall, ...]:
-    """`{name, args}`, or the shape of either OpenAI API."""
+    """`{name, args}`, or the shape of either OpenAI API, or of Anthropic's."""
     calls = []
     for item in items if isinstance(items, list) else [items] if items else []:
-        call = item.get("function", item) if isinstance(item, dict) else None
+        call = (item.get("function") or item.get("custom") or item) if isinstance(item, dict) else None
         if not isinstance(call, dict) or not isinstance(call.get("name"), str):
             raise CallError(f'a tool call should be {{"name": ..., "args": {{...}}}}, but is {excerpt(item)}')
-        args = call.get("args", call.get("arguments")) or {}
+        args = call.get("args", call.get("arguments", call.get("input"))) or {}
         if isinstance(args, str):
             try:
                 args = parse_json(args)

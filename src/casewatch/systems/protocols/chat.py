@@ -1,0 +1,157 @@
+"""OpenAI's Chat Completions, which Azure and most other servers also speak."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from casewatch.core.messages import as_messages
+from casewatch.core.model import Reply
+from casewatch.core.redaction import excerpt
+from casewatch.core.values import Json, as_text
+from casewatch.systems import CallError
+from casewatch.systems.protocols import content, streams
+from casewatch.systems.protocols.content import Conversation, as_list, join, label_data
+from casewatch.systems.protocols.model import Prompt, Protocol, Route, reply_reader
+from casewatch.systems.replies import optional_text, tool_calls, with_usage
+
+CUT_OFF = "the reply was cut off at the token limit; raise max_completion_tokens (or max_output_tokens) in `params`"
+_ROUTE = Route(r"(?:/deployments/([^/]+))?/chat/completions")
+
+
+def build_body(prompt: str | None, value: Json, schema: Json) -> dict[str, Json]:
+    body: dict[str, Json] = {
+        "messages": ([{"role": "system", "content": prompt}] if prompt else []) + as_messages(value)
+    }
+    if schema:
+        body["response_format"] = {"type": "json_schema", "json_schema": build_format(schema)}
+    return body
+
+
+def build_format(schema: Json) -> dict[str, Json]:
+    return {"name": "verdict", "strict": True, "schema": schema}
+
+
+def read_request(path: str, body: Json) -> Prompt:
+    model, conversation = _ROUTE.read_model(path, body), Conversation()
+    for message in body["messages"]:
+        texts = [read_part(part) for part in as_list(message.get("content") or message.get("refusal"))]
+        if message["role"] in ("tool", "function"):
+            conversation.add_result(join(texts), message.get("tool_call_id"), message.get("name"))
+        else:
+            calls = tool_calls(message.get("tool_calls") or message.get("function_call"))
+            conversation.add(message["role"], texts, calls)
+    return Prompt(model, conversation.messages, content.read_settings(body, "messages"))
+
+
+def read_part(part: Json) -> str:
+    """A part of a message in either of OpenAI's APIs."""
+    match part:
+        case str(text) | {"text": str(text)} | {"refusal": str(text)}:
+            return text
+        case {"image_url": str(url) | {"url": str(url)}}:
+            return label_data("image", url)
+        case {"input_audio": {"data": str(data)} as audio}:
+            return label_data(f"audio/{audio.get('format')}", data)
+        case {"file": {"file_data": str(data)}} | {"file_data": str(data)} | {"file_url": str(data)}:
+            return label_data("file", data)
+        case {"type": "thinking" | "redacted_thinking" | "reasoning"}:
+            return ""
+    return content.label_other(part)
+
+
+@reply_reader
+def read_reply(body: bytes) -> Reply:
+    data = _join_chunks(streams.read_sse(body)) if streams.is_sse(body) else streams.read_object(body)
+    replies = [_read_choice(data, choice) for choice in data["choices"]]
+    # With `n`, the application may use any of the choices.
+    calls = tuple(call for reply in replies for call in reply.tool_calls)
+    return replace(replies[0], output=join(reply.output for reply in replies), tool_calls=calls)
+
+
+def read_answer(data: Json) -> Reply:
+    """For a model that is itself the system under test: a reply that is cut off or empty is no answer."""
+    choice = data["choices"][0]
+    if _read_finish(choice) in ("length", "model_length", "max_tokens"):
+        raise CallError(CUT_OFF)
+    return refuse_empty(_read_choice(data, choice), data)
+
+
+def refuse_empty(reply: Reply, data: Json) -> Reply:
+    if not reply.output.strip() and not reply.tool_calls:
+        raise CallError(f"the model replied with neither text nor tool calls: {excerpt(data, 400)}")
+    return reply
+
+
+def _read_finish(choice: Json) -> str:
+    finish = str(choice.get("finish_reason")).lower()
+    if choice.get("error") or finish in ("error", "abort", "insufficient_system_resource"):
+        raise streams.failed(choice)
+    return finish
+
+
+def _read_choice(data: Json, choice: Json) -> Reply:
+    finish, message = _read_finish(choice), choice.get("message") or {}
+    text = content.mark_filtered(_read_text(message)) if finish == "content_filter" else _read_text(message)
+    text, reasoning = content.split_thought(text, _read_reasoning(message))
+    calls = tool_calls(message.get("tool_calls") or message.get("function_call"))
+    reply = Reply(text, calls, reasoning=reasoning, model=optional_text(data.get("model")))
+    return with_usage(reply, data.get("usage"))
+
+
+def _read_text(message: Json) -> str:
+    text = message.get("content") or message.get("refusal") or (message.get("audio") or {}).get("transcript") or ""
+    return text if isinstance(text, str) else "".join(part["text"] for part in text if part.get("type") == "text")
+
+
+def _read_reasoning(message: Json) -> str | None:
+    return optional_text(message.get("reasoning") or message.get("reasoning_content"))
+
+
+def _join_chunks(chunks: Iterable[Json]) -> Json:
+    """The reply that would have come without streaming."""
+    data: dict[str, Json] = {}
+    pieces: dict[int, list[Json]] = {}
+    done = False
+    for chunk in chunks:
+        done = done or chunk is streams.DONE
+        usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage")
+        data = {"model": chunk.get("model") or data.get("model"), "usage": usage or data.get("usage")}
+        for choice in chunk.get("choices") or ():
+            _read_finish(choice)
+            pieces.setdefault(choice.get("index") or 0, []).append(choice)
+    choices = [_join_choice(pieces[index]) for index in sorted(pieces)]
+    if not choices or not (done or all(choice["finish_reason"] for choice in choices)):
+        raise streams.unfinished()
+    return data | {"choices": choices}
+
+
+def _join_choice(pieces: list[Json]) -> Json:
+    deltas = [piece.get("delta") or {} for piece in pieces]
+    message = {
+        "content": "".join(map(_read_text, deltas)),
+        "reasoning": "".join(_read_reasoning(delta) or "" for delta in deltas),
+        "tool_calls": _join_calls(deltas),
+    }
+    finish = next((piece["finish_reason"] for piece in reversed(pieces) if piece.get("finish_reason")), None)
+    return {"message": message, "finish_reason": finish}
+
+
+def _join_calls(deltas: list[Json]) -> list[Json]:
+    calls: list[Json] = []
+    latest: dict[int | None, Json] = {}
+    for piece in (
+        piece for delta in deltas for piece in as_list(delta.get("tool_calls") or delta.get("function_call"))
+    ):
+        function = piece.get("function") or piece.get("custom") or piece
+        call = latest.get(piece.get("index"))
+        # Some servers give every call the same index, or none; others give every piece a new id.
+        if call is None or (function.get("name") and call["name"] and piece.get("id") not in (None, "", call["id"])):
+            call = latest[piece.get("index")] = {"id": piece.get("id"), "name": None, "arguments": ""}
+            calls.append(call)
+        call["name"] = call["name"] or function.get("name")
+        call["arguments"] += as_text(function.get("arguments") or function.get("input") or "")
+        call["extra_content"] = piece.get("extra_content") or call.get("extra_content")
+    return calls
+
+
+PROTOCOL = Protocol("chat", read_request, read_reply, _ROUTE.swap_model)
