@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from casewatch.calls.caller import Caller
 from casewatch.calls.context import CallContext
 from casewatch.calls.fingerprint import code_files, file_hash
-from casewatch.calls.usage import sum_by_role
+from casewatch.calls.usage import sum_by_name
 from casewatch.core.model import OWN_CHECKS, Suite
 from casewatch.core.project import Project
 from casewatch.core.results import Role, Usage
@@ -50,7 +50,7 @@ class Callers:
         for caller in self._others.values():
             if caller.settings.openai:
                 parts.append({"grader": replace(caller.usage(), fingerprint=None)})
-        return sum_by_role(parts)
+        return sum_by_name(parts)
 
     def digest(self) -> str:
         """Of the files that a run rests on. Two runs with one digest asked the same questions of the same code."""

@@ -42,8 +42,8 @@ class CallContext:
 
     def limiter(self, endpoint: str | None, suite: SuiteFile) -> RateLimiter:
         """All calls to one endpoint share its rate limit."""
-        own = RateLimiter(suite.concurrency, suite.requests_per_minute)
-        return self._limiters.setdefault(endpoint, own) if endpoint else own
+        limiter = self._limiters.get(endpoint or "") or RateLimiter(suite.concurrency, suite.requests_per_minute)
+        return self._limiters.setdefault(endpoint, limiter) if endpoint else limiter
 
     def close(self) -> None:
         self.cache.close()

@@ -57,6 +57,7 @@ class Budget:
         self._running: dict[object, str] = {}
         self._settled = asyncio.Event()
         self._unpriced: str | None = None
+        self._exempt: set[str] = set()
 
     def _fits(self, name: str) -> bool:
         if name not in self._highest:  # the first call to a system goes alone, to learn its price
@@ -65,16 +66,23 @@ class Budget:
         return self.spent + planned <= self.limit + 1e-12
 
     async def reserve(self, call: object, name: str) -> None:
-        """A call that makes calls of its own must `release` its share before they reserve theirs."""
-        while self._running and not self._fits(name):
+        while name not in self._exempt and self._running and not self._fits(name):
             self._settled.clear()
             await self._settled.wait()
+        if name in self._exempt:
+            return
         if self._unpriced:
             message = f"--max-cost cannot be kept, as the cost of {self._unpriced} is unknown; set its `price`"
             raise CallError(f"{message} in _suite.yaml ({{input: 0, output: 0}} if it is free)", "fatal")
         if not self._fits(name):
             raise CallError(f"the budget of {dollars(self.limit)} (--max-cost) is used up", "fatal")
         self._running[call] = name
+
+    def exempt(self, name: str) -> None:
+        """This system's own calls to models reserve their shares. If it held one too, each would wait for the other."""
+        self._exempt.add(name)
+        self._running = {call: other for call, other in self._running.items() if other != name}
+        self._settled.set()
 
     def release(self, call: object) -> None:
         self._running.pop(call, None)

@@ -47,15 +47,19 @@ class RateLimiter:
             await slot
         self._flying += 1
         try:
-            if self._rate < math.inf:
-                async with self._turn:
-                    due = self._last_start + 1 / self._rate
-                    await asyncio.sleep(due - monotonic())
-                    # Timers run late on a busy machine; counting from when the call was due keeps the rate.
-                    self._last_start = max(due, monotonic() - 0.05)
+            await self.wait_turn()
         except BaseException:
             self.leave()
             raise
+
+    async def wait_turn(self) -> None:
+        """Keep to the rate alone. How many calls an application makes at once is its own affair."""
+        if self._rate < math.inf:
+            async with self._turn:
+                due = self._last_start + 1 / self._rate
+                await asyncio.sleep(due - monotonic())
+                # Timers run late on a busy machine; counting from when the call was due keeps the rate.
+                self._last_start = max(due, monotonic() - 0.05)
 
     def leave(self) -> None:
         self._flying -= 1

@@ -1,5 +1,6 @@
 """Which stored replies a run may use, and equal requests in flight, which share one call."""
 
+from contextlib import suppress
 import asyncio
 import hashlib
 import time
@@ -19,6 +20,7 @@ class Dated(Protocol):
 
 
 T = TypeVar("T", bound=Dated)
+R = TypeVar("R")
 
 
 def make_key(*parts: Json) -> str:
@@ -28,10 +30,11 @@ def make_key(*parts: Json) -> str:
 class Replies:
     def __init__(self, cache: Cache, fresh: bool) -> None:
         self._cache, self._fresh = cache, fresh
+        self._began = time.time()
         self._renewed: set[str] = set()  # keys that this fresh run has already overwritten
         self.in_flight: dict[str, asyncio.Future[Any]] = {}  # each gives a reply, or a CallError
 
-    def find(self, key: str, decoder: msgspec.json.Decoder[T], days: float) -> T | str | None:
+    def find(self, key: str, decoder: msgspec.json.Decoder[T], days: float, since: float = 0) -> T | str | None:
         """The stored reply; or why it may not be used; or None if there is none."""
         if self._fresh and key not in self._renewed:
             return "--fresh reads nothing from the cache"
@@ -42,9 +45,21 @@ class Replies:
         except (msgspec.DecodeError, UnicodeDecodeError):
             self._cache.ignore_entry()
             return None
+        if stored.at < since and key not in self._renewed:
+            return "its reply is from before the last fresh run"
         if -86400 < time.time() - stored.at <= days * 86400 or key in self._renewed:
             return stored
         return f"its reply is older than `cache_days` ({days:g})"
+
+    def note_renewed(self, suite: str, case: str) -> None:
+        """A fresh run asks only some trials of a case. The old replies of the others must not be mixed with them."""
+        if self._fresh:
+            self._cache.put(f"renewed {make_key(suite, case)}", b"%.3f" % (self._began - 0.001), cheap=True)
+
+    def last_renewed(self, suite: str, case: str, trial: int) -> float:
+        with suppress(ValueError):
+            return float(self._cache.get(f"renewed {make_key(suite, case)}") or 0) if trial else 0
+        return 0
 
     def note_sent(self, key: str) -> None:
         """Whatever a fresh call brings, the old reply must not turn the next plain run green."""
@@ -56,9 +71,9 @@ class Replies:
         if self._fresh:
             self._renewed.add(key)
 
-    async def share(self, key: str, call: Callable[[], Awaitable[T]]) -> T:
+    async def share(self, key: str, call: Callable[[], Awaitable[R]]) -> R:
         """Make a call, and leave its outcome in `in_flight` for equal requests to wait on."""
-        outcome: T | CallError = NotCalled("the run was stopped")
+        outcome: R | CallError = NotCalled("the run was stopped")
         self.in_flight[key] = future = asyncio.get_running_loop().create_future()
         try:
             outcome = reply = await call()

@@ -1,12 +1,16 @@
 """What a run asked of each role: calls, tokens and money."""
 
+from typing import TypeVar
+from functools import reduce
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from casewatch.core.model import Reply
+from casewatch.core.model import Reply, Step
 from casewatch.core.redaction import redact
 from casewatch.core.results import Role, Usage
+
+Name = TypeVar("Name")
 
 
 def plus(one: float | None, other: float | None) -> float | None:
@@ -22,15 +26,23 @@ class Meter:
         self.oldest: float | None = None
         self.models: set[str | None] = set()
 
-    def count_paid(self, reply: Reply) -> None:
+    def count_paid(self, reply: Reply | Step) -> None:
         self.input_tokens += reply.input_tokens or 0
         self.output_tokens += reply.output_tokens or 0
         self.cost = plus(self.cost, reply.cost)
 
-    def count_reused(self, reply: Reply) -> None:
+    def count_reused(self, cost: float | None, received: float) -> None:
         self.cached += 1
-        self.saved = plus(self.saved, reply.cost)
-        self.oldest = min(self.oldest or reply.at, reply.at)
+        self.saved = plus(self.saved, cost)
+        self.oldest = min(self.oldest or received, received)
+
+    def count_step(self, step: Step) -> None:
+        self.models.add(step.served_as)
+        if step.cached:
+            self.count_reused(step.cost, step.received or 0)
+        else:
+            self.calls += 1
+            self.count_paid(step)
 
     def read(self, name: str, fingerprint: str | None = None, recorded: str | None = None) -> Usage:
         counts = {key: value for key, value in vars(self).items() if key != "models"}
@@ -50,11 +62,20 @@ def add_usage(one: Usage, other: Usage) -> Usage:
         cost=plus(one.cost, other.cost),
         saved=plus(one.saved, other.saved),
         oldest=min(filter(None, (one.oldest, other.oldest)), default=None),
+        by_model=sum_by_name([one.by_model, other.by_model]),
     )
 
 
-def sum_by_role(parts: Iterable[Mapping[Role, Usage]]) -> dict[Role, Usage]:
-    total: dict[Role, Usage] = {}
+def sum_by_name(parts: Iterable[Mapping[Name, Usage]]) -> dict[Name, Usage]:
+    """The names are of roles, or of models."""
+    total: dict[Name, Usage] = {}
     for part in parts:
-        total |= {role: add_usage(total[role], usage) if role in total else usage for role, usage in part.items()}
+        total |= {name: add_usage(total[name], usage) if name in total else usage for name, usage in part.items()}
     return total
+
+
+def sum_models(meters: Mapping[str, Meter]) -> Usage:
+    """All the calls that an application made, and those to each model."""
+    by_model = {redact(name): meter.read(name) for name, meter in sorted(meters.items())}
+    served = ", ".join(filter(None, (usage.model for usage in by_model.values()))) or None
+    return replace(reduce(add_usage, by_model.values()), name=", ".join(by_model), model=served, by_model=by_model)

@@ -107,6 +107,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One call that an application made to a model."""
 
     model: str  # as it was asked for
+    server: str
     request: dict[str, Json]  # `messages` and the settings, in one shape for every protocol
     response: str
     cached: bool
@@ -118,7 +119,10 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     cost: float | None = None
     latency_ms: float | None = None
     error: str | None = None
+    unread: bool = False  # the reply was in no shape that casewatch knows, so `response` is its bare text
+    received: float | None = None  # when the reply first came, in seconds since 1970
     request_hash: str = ""
+    instructions_hash: str = ""  # of the request without the conversation: its system prompt, tools and settings
     response_hash: str = ""
 
 
@@ -128,11 +132,13 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     context: Json = None  # what the system retrieved
     reasoning: str | None = None
     model: str | None = None  # as the server names it
-    input_tokens: int | None = None
+    input_tokens: int | None = None  # with those read from the provider's cache, and those written to it
     cached_tokens: int = 0
-    output_tokens: int | None = None
+    output_tokens: int | None = None  # with thinking
     cost: float | None = None  # US dollars; None is unknown
     latency_ms: float | None = None
     at: float = 0.0  # when it arrived, in seconds since 1970
     cached: bool = False
     steps: tuple[Step, ...] = ()
+    tools_hidden: bool = False  # it may have called tools that were neither seen nor reported
+    cache_write_tokens: int = 0

@@ -75,6 +75,7 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     tool_calls: tuple[ToolCall, ...] = ()
     context: Json = None
     reasoning: str | None = None
+    log: str | None = None  # the last of what the application printed
     grading: Grading | None = None
     model: str | None = None
     latency_ms: float | None = None
@@ -170,6 +171,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     cost: float | None = 0.0  # estimated US dollars spent; None is unknown
     saved: float | None = 0.0  # by the cache
     oldest: float | None = None  # the oldest cached reply used, in seconds since 1970
+    by_model: dict[str, "Usage"] = {}  # for the calls that an application makes
 
     @property
     def kind(self) -> str:

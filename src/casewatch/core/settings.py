@@ -57,16 +57,23 @@ class System(Settings, frozen=True):
     openai: OpenAI | None = None
     replay: Annotated[str | None, Meta(description="A JSONL file of stored answers")] = None
     output: Annotated[str | None, Meta(description="The path to the answer in a JSON reply")] = None
-    watch: Annotated[list[str] | str | None, Meta(description="The files that decide answers; turns caching on")] = None
+    watch: Annotated[list[str] | str | None, Meta(description="Only these files decide answers; keeps whole answers")] = None
     watch_env: list[str] = []
     version: Annotated[Any, Meta(description="What a server runs; turns caching on")] = None
     interpreter: Annotated[str | None, Meta(description="The Python that runs the function")] = None
+    models: Annotated[dict[str, Text], Meta(description="Models to swap in the application's requests")] = {}
+    ignore: Annotated[list[Text], Meta(description="Patterns of text to leave out of the cache's key")] = []
+    capture: Annotated[bool, Meta(description="Whether its calls to models pass through the gateway")] = True
     stdin: Literal["json", "text"] = "json"
     price: Price | None = None
 
     @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def is_captured(self) -> bool:
+        return self.capture and self.kind in ("python", "command")
 
 
 class GateFile(Settings, frozen=True):

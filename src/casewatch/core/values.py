@@ -35,12 +35,12 @@ def _spelling(value: object) -> msgspec.Raw:
 
 
 encode = msgspec.json.Encoder(enc_hook=_spelling).encode
-_encode_sorted = msgspec.json.Encoder(enc_hook=_spelling, order="deterministic").encode
+encode_sorted = msgspec.json.Encoder(enc_hook=_spelling, order="deterministic").encode
 
 
 def digest(*values: Json) -> str:
     """A short hash that the order of keys does not change."""
-    return hashlib.sha256(_encode_sorted(values)).hexdigest()[:16]
+    return hashlib.sha256(encode_sorted(values)).hexdigest()[:16]
 
 
 def as_text(value: Json) -> str:

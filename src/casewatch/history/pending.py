@@ -23,11 +23,11 @@ PLAIN = {
 }
 CHECK = {"name": "VARCHAR", "passed": "BOOLEAN", "skipped": "BOOLEAN", "score": "DOUBLE", "reason": "VARCHAR"}
 STEP = {
-    **dict.fromkeys(("model", "served_as"), "VARCHAR"),
-    "cached": "BOOLEAN",
+    **dict.fromkeys(("model", "server", "served_as"), "VARCHAR"),
+    **dict.fromkeys(("cached", "unread"), "BOOLEAN"),
     **dict.fromkeys(("input_tokens", "output_tokens"), "BIGINT"),
-    **dict.fromkeys(("cost", "latency_ms"), "DOUBLE"),
-    **dict.fromkeys(("error", "request_hash", "response_hash", "response"), "VARCHAR"),
+    **dict.fromkeys(("cost", "latency_ms", "received"), "DOUBLE"),
+    **dict.fromkeys(("error", "request_hash", "instructions_hash", "response_hash", "response"), "VARCHAR"),
 }
 STEP_JSON = ("request", "tool_calls", "tool_results")
 _CHECK = CHECK | {"expected": "VARCHAR"}

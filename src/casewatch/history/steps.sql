@@ -5,14 +5,18 @@ CREATE TABLE steps (
     trial INTEGER NOT NULL,
     position INTEGER NOT NULL,
     model VARCHAR NOT NULL,
+    server VARCHAR NOT NULL,
     served_as VARCHAR,
     cached BOOLEAN NOT NULL,
+    unread BOOLEAN NOT NULL,
+    received DOUBLE, -- seconds since 1970
     input_tokens BIGINT,
     output_tokens BIGINT,
     cost DOUBLE,
     latency_ms DOUBLE,
     error VARCHAR,
     request_hash VARCHAR NOT NULL,
+    instructions_hash VARCHAR NOT NULL,
     response_hash VARCHAR NOT NULL,
     text_id UUID NOT NULL
 );

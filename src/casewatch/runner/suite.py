@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from casewatch.calls.callers import Callers
-from casewatch.calls.usage import sum_by_role
+from casewatch.calls.usage import sum_by_name
 from casewatch.core.model import Case, Request
 from casewatch.core.results import Reason, Result, SuiteResult, worst
 from casewatch.core.words import plural, some
@@ -37,7 +37,7 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_resul
             from casewatch.runner.base_check import guard
 
             held = await stop.unless_stopped(guard(job.old, job.suite, plan.base, plan.project, callers)) or []
-    usage, past = sum_by_role([*spent, callers.usage()]), plan.past(job.suite.name)
+    usage, past = sum_by_name([*spent, callers.usage()]), plan.past(job.suite.name)
     suite, reasons = summarize(job.suite, results, usage, plan.scope, Baselines(job.baseline, past.previous))
     reasons = approve([*reasons, *held], plan.options.approved)
     calibration, rejected = read_calibration(plan.project.root, job.suite, suite.grader)

@@ -14,7 +14,6 @@ from casewatch.formats.json_text import parse_json
 from casewatch.systems import CallError, Send, web
 
 SLOT = re.compile(r"\{\{\s*((?:id|input)(?:[.\[][^\s{}]*)?)\s*\}\}")
-_PAGE = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 
 
 class Connection:
@@ -55,7 +54,7 @@ class Connection:
             text = response.body.decode("utf-8-sig").strip()
         except UnicodeDecodeError:
             raise CallError(f"the reply is not UTF-8 text: {excerpt(response.text, 300)}") from None
-        if _PAGE.match(text):
+        if web.PAGE.match(text):
             raise CallError(f"the reply is a web page, not an answer: {excerpt(text, 300)}")
         content_type = response.headers.get("content-type", "").lower()
         if "event-stream" in content_type:  # words split between events would pass any `not_` check

@@ -1,5 +1,8 @@
-"""One POST, and what its status means. The `http` and `openai` kinds both send through here."""
+"""One POST, and what its status means. The `http` and `openai` kinds and the gateway all send through here."""
 
+from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 import ipaddress
 import re
 import time
@@ -12,7 +15,11 @@ from casewatch.core.redaction import excerpt, is_credential, remember, remember_
 from casewatch.core.variables import fill_credentials
 from casewatch.systems import CallError, Fault
 
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
 STATUS_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry", "location")  # all that `status_error` reads
+PAGE = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _SPENT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"
 )
@@ -59,7 +66,9 @@ def filled_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[s
 class Poster:
     """Posts to one origin. Redirects are not followed, since they would carry the headers elsewhere."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, proxy: str | None = None, authorities: Sequence[str] = ()) -> None:
+        """`proxy` takes the place of the environment's, and `authorities` are further files of certificates."""
+        import ssl
         import urllib.request
 
         import aiohttp
@@ -69,29 +78,41 @@ class Poster:
         parts = urlsplit(self.origin)
         direct = is_loopback(url) or urllib.request.proxy_bypass(parts.netloc)
         proxies = {} if direct else urllib.request.getproxies()
-        proxy = proxies.get(parts.scheme) or proxies.get("all")
+        proxy = proxy or proxies.get(parts.scheme) or proxies.get("all")
         if proxy:
             proxy = proxy if "://" in proxy else f"http://{proxy}"
             remember_url(proxy)
         self._route = f"{self.origin} through the proxy {origin(proxy)}" if proxy else self.origin
+        trusted = ssl.create_default_context() if authorities and parts.scheme == "https" else None
+        for file in authorities if trusted else ():
+            with suppress(OSError):  # it may be meant for another program; a certificate that it lacks is then named
+                trusted.load_verify_locations(file)  # type: ignore[union-attr]
         self._session: aiohttp.ClientSession = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=trusted or True),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=5),
             proxy=proxy,
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        async with self.open("POST", url, headers, body) as response:
+            received = bytearray()
+            while chunk := await response.content.readany():
+                received += chunk
+                if len(received) > limits.REPLY_BYTES:
+                    raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+            return Response(response.status, response.headers, bytes(received))
+
+    @asynccontextmanager
+    async def open(self, method: str, url: Any, headers: Any, body: bytes) -> AsyncIterator["ClientResponse"]:
+        """The reply, with its body still to read. A fault in the connection is raised as a CallError."""
         import aiohttp
 
         try:
-            async with self._session.post(url, headers=headers, data=body, allow_redirects=False) as response:
-                received = bytearray()
-                while chunk := await response.content.readany():
-                    received += chunk
-                    if len(received) > limits.REPLY_BYTES:
-                        raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
-                return Response(response.status, response.headers, bytes(received))
+            async with self._session.request(
+                method, url, headers=headers, data=body or None, allow_redirects=False
+            ) as response:
+                yield response
         except aiohttp.ClientConnectorCertificateError as error:
             hint = "if your own authority signed it, set SSL_CERT_FILE"
             raise CallError(f"cannot trust {self._route}: {error.certificate_error}; {hint}", "fatal") from None

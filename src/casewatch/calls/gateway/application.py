@@ -1,0 +1,200 @@
+"""An application behind the gateway: each trial's reply comes with its steps, and an outage is an error."""
+
+import sys
+from contextlib import suppress
+from casewatch.systems import NotCalled
+import asyncio
+import importlib
+import os
+import socket
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from casewatch.calls.context import CallContext
+from casewatch.calls.gateway.credentials import STAND_IN
+from casewatch.calls.gateway.model_calls import ModelCalls
+from casewatch.calls.gateway.trace import Trace
+from casewatch.core.model import Reply, Request, Step
+from casewatch.core.settings import SuiteFile
+from casewatch.core.values import as_text
+from casewatch.systems import CallError, call_once, connect
+
+if TYPE_CHECKING:
+    from casewatch.calls.gateway.server import Exchange, Server
+
+# The server's libraries take a while to load, so a quick function that calls no model never waits for them.
+_START_AFTER = 0.25  # seconds
+
+
+class Channel:
+    """One process family's way in. Its secret keeps every other program on this machine out."""
+
+    def __init__(self, application: "Application", port: int) -> None:
+        self._application, self.secret = application, os.urandom(16).hex()
+        self.url = f"http://127.0.0.1:{port}/{self.secret}"
+        self._trial: Trace | None = None
+        self._between = Trace("", 0)  # calls made on import, or by a thread that outlives its trial
+
+    def begin(self, request: Request) -> str:
+        self._trial = self._application.traces[request.session]
+        return self._trial.ticket
+
+    def end(self) -> None:
+        self._trial = None
+
+    def close(self) -> None:
+        self._application.channels.pop(self.secret, None)
+
+    def find_trace(self, ticket: str | None) -> Trace:
+        return self._trial if self._trial and ticket in (None, self._trial.ticket) else self._between
+
+
+class Application:
+    def __init__(self, name: str, settings: SuiteFile, context: CallContext, on_step: Callable[[Step], None]) -> None:
+        self._timeout, self._context = settings.timeout, context
+        self.calls = ModelCalls(name, settings, context, on_step)
+        project = context.project._replace(env=context.project.env | dict.fromkeys(self.calls.keys.missing, STAND_IN))
+        self._env = project.env | {key: as_text(value) for key, value in settings.system.env.items()}
+        self.connection = connect(settings.system, project, self._open_channel)
+        self.channels: dict[str, Channel] = {}
+        self.traces: dict[str, Trace] = {}  # of the trials that are running, by session
+        self._running: set[asyncio.Task[None]] = set()
+        self._listener: socket.socket | None = None
+        self._starting: asyncio.Task[Server] | None = None
+
+    @property
+    def calls_models(self) -> bool:
+        """Whether it has been seen to, in this run or in one that the cache remembers."""
+        return self.calls.keys.names is not None
+
+    async def call(self, request: Request) -> Reply:
+        trace = Trace(request.id, request.trial)
+        try:
+            return await self._try(request, trace)
+        except CallError:
+            if not trace.forgotten:
+                raise
+        return await self._try(request, Trace(request.id, request.trial, afresh=True))
+
+    async def _try(self, request: Request, trace: Trace) -> Reply:
+        self.traces[request.session] = trace
+        outcome: Reply | CallError
+        try:
+            outcome = await call_once(self.connection, request, self._timeout, trace.set_deadline)
+            if trace.running:  # a stream that the application left early, or has only just read to its end
+                await asyncio.wait(trace.running, timeout=self._timeout)
+        except CallError as error:
+            outcome = error
+        finally:
+            del self.traces[request.session]
+            await _cancel(trace.running)
+        if self._starting and self._starting.done() and (fault := self._starting.exception()):
+            raise CallError(_gateway_fault(fault), "fatal")
+        timed_out = isinstance(outcome, CallError) and outcome.fault == "timeout"
+        failure = trace.refusal or (None if timed_out else trace.find_outage())
+        if isinstance(outcome, Reply) and not failure:
+            if not trace.calls:
+                return outcome
+            return replace(outcome, steps=trace.steps, latency_ms=trace.correct_latency(outcome.latency_ms or 0))
+        failure = failure or outcome
+        assert isinstance(failure, CallError)
+        failure.steps, failure.log = trace.steps, outcome.log
+        raise failure
+
+    def _open_channel(self) -> Channel:
+        if not self._listener:
+            try:
+                self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+            except OSError as error:
+                raise CallError(_gateway_fault(error), "fatal") from None
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(0 if self.calls_models else _START_AFTER, self._start)
+            if sys.platform != "win32":
+                loop.add_reader(self._listener, self._start)
+        channel = Channel(self, self._listener.getsockname()[1])
+        self.channels[channel.secret] = channel
+        return channel
+
+    def _stop_watching(self) -> None:
+        self._timer.cancel()
+        if self._listener and sys.platform != "win32":
+            asyncio.get_running_loop().remove_reader(self._listener)
+
+    def _start(self) -> None:
+        self._stop_watching()
+        self._starting = self._starting or asyncio.create_task(self._start_server())
+
+    async def _start_server(self) -> "Server":
+        assert self._listener
+        try:
+            module = await asyncio.to_thread(importlib.import_module, "casewatch.calls.gateway.server")
+            server: Server = module.Server(self._listener, self._env, self.channels.__contains__, self._serve)
+            await server.start()
+        except Exception:
+            self._listener.close()  # or the application would wait for ever
+            raise
+        return server
+
+    async def _serve(self, secret: str, exchange: "Exchange") -> None:
+        """This is cancelled if the application hangs up."""
+        if not (channel := self.channels.get(secret)):
+            return
+        trace = channel.find_trace(exchange.headers.get("x-casewatch-ticket"))
+        task = asyncio.create_task(self._answer(trace, exchange))
+        for tasks in (self._running, trace.running):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        try:
+            await asyncio.shield(task)
+        finally:
+            if exchange.response is None:
+                task.cancel()
+
+    async def _answer(self, trace: Trace, exchange: "Exchange") -> None:
+        try:
+            if not (asked := self.calls.recognise(exchange)):
+                await _pass_on(exchange, self._context.dry)
+                return
+            if self._context.budget:
+                self._context.budget.exempt(self.connection.name)
+            trace.in_gateway.start()
+            try:
+                await self.calls.answer(trace, exchange, asked)
+            finally:
+                trace.in_gateway.stop()
+        except Exception as error:
+            trace.refusal = trace.refusal or (error if isinstance(error, CallError) else CallError(_gateway_fault(error)))
+            exchange.refuse(str(trace.refusal))
+
+    async def close(self) -> None:
+        await self.connection.close()
+        await _cancel(self._running)
+        if self._starting:
+            with suppress(Exception):  # each trial has told of it
+                await (await self._starting).close()
+        elif self._listener:
+            self._stop_watching()
+            self._listener.close()
+
+
+async def _pass_on(exchange: "Exchange", dry: bool) -> None:
+    """What is no model call goes where it went, and is never cached."""
+    if dry and exchange.method != "GET":
+        raise NotCalled("it makes a request that is never cached")
+    try:
+        await exchange.forward()
+    except CallError:
+        exchange.break_off()
+
+
+async def _cancel(tasks: set[asyncio.Task[None]]) -> None:
+    if tasks:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def _gateway_fault(error: BaseException) -> str:
+    return f"casewatch's gateway failed ({error!r}); to run without it, set `capture: false` under `system`"

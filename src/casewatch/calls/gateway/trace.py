@@ -1,0 +1,109 @@
+"""The model calls of one trial: their order, their numbers among equal requests, their time, and whether one failed."""
+
+import asyncio
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from casewatch.core.model import Step
+from casewatch.systems import CallError
+
+
+class Stopwatch:
+    """The time during which at least one thing runs, so that calls side by side count once."""
+
+    def __init__(self) -> None:
+        self._running, self._since, self.total_ms = 0, 0.0, 0.0
+
+    def start(self) -> None:
+        if not self._running:
+            self._since = time.perf_counter()
+        self._running += 1
+
+    def stop(self) -> float:
+        """The milliseconds that this adds to the total."""
+        added, self._since = (time.perf_counter() - self._since) * 1000, time.perf_counter()
+        self._running -= 1
+        self.total_ms += added
+        return added
+
+
+@dataclass(eq=False)
+class Call:
+    step: Step  # filled in when the call ends
+    key: str = ""
+    added_ms: float = 0.0  # to the trial's latency, when it was first made
+    failure: CallError | None = None  # of a kind that the application cannot be judged on
+    overtaken: bool = False  # the application left it after another call was answered, so not for lack of patience
+
+
+class Trace:
+    def __init__(self, case: str, trial: int, afresh: bool = False) -> None:
+        self.case, self.trial, self.afresh = case, trial, afresh
+        self.ticket = os.urandom(8).hex()
+        self.calls: list[Call] = []
+        self.running: set[asyncio.Task[None]] = set()
+        self.refusal: CallError | None = None  # ours: the budget, a dry run, or a fault in the gateway
+        self.forgotten = False  # the provider no longer knows an id that a cached reply handed out
+        self.in_gateway, self.at_provider = Stopwatch(), Stopwatch()
+        self._deadline: asyncio.Timeout | None = None
+        self._numbers: dict[str, set[int]] = {}
+        self._waiting, self._time_left = 0, 0.0
+
+    def take_number(self, request: str) -> int:
+        """Equal requests get answers of their own, as they would from the model."""
+        taken = self._numbers.setdefault(request, set())
+        taken.add(number := next(number for number in itertools.count() if number not in taken))
+        return number
+
+    def return_number(self, request: str, number: int) -> None:
+        """A failure keeps no number, or the answer to its retry would not be found next time."""
+        self._numbers[request].discard(number)
+
+    def set_deadline(self, deadline: asyncio.Timeout) -> None:
+        self._deadline = deadline
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """Waiting for our own rate limit or budget does not count towards the timeout."""
+        now = asyncio.get_running_loop().time
+        if not self._waiting and self._deadline:
+            self._time_left = (self._deadline.when() or now()) - now()
+            self._move_deadline(None)
+        self._waiting += 1
+        try:
+            yield
+        finally:
+            self._waiting -= 1
+            if not self._waiting:
+                self._move_deadline(now() + self._time_left)
+
+    def _move_deadline(self, when: float | None) -> None:
+        with suppress(RuntimeError):  # the trial is over
+            if self._deadline:
+                self._deadline.reschedule(when)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(call.step for call in self.calls)
+
+    def correct_latency(self, measured_ms: float) -> float:
+        """What the trial would have taken without us: each call counts at the time that it first took."""
+        return round(max(measured_ms - self.in_gateway.total_ms, 0) + sum(call.added_ms for call in self.calls), 1)
+
+    def find_outage(self) -> CallError | None:
+        """The first failure that the application did not get over, whatever it then returned."""
+        for number, call in enumerate(self.calls):
+            later = (other.step for other in self.calls[number + 1 :] if not other.step.error)
+            if call.failure and not call.overtaken and not any(_stands_in(step, call.step) for step in later):
+                return call.failure
+        return None
+
+
+def _stands_in(later: Step, failed: Step) -> bool:
+    """A retry asks the same. A fallback may have another model's prompt, but ends on the same message."""
+    new, old = later.request["messages"], failed.request["messages"]
+    return bool(new == old or ((later.model, later.server) != (failed.model, failed.server) and new[-1:] == old[-1:]))
