@@ -2,16 +2,16 @@
 
 import os
 import posixpath
-import subprocess
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import read_bytes, too_large
+from casewatch.core.git import ask_git, run_git
 
 
 def _is_entered(folder: str) -> bool:
@@ -72,19 +72,21 @@ class Commit:
     """The whole repository is listed, since a link may lead out of the project's folder."""
 
     def __init__(self, root: Path, ref: str) -> None:
-        self._root, self.ref = root, ref
+        self._git, self.ref = partial(run_git, root), ref
         try:
-            self._id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+            self.id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         except UsageError as error:
-            hint = "fetch it first, since CI clones are often shallow"
-            raise UsageError(f'--base: cannot read "{ref}" ({error}){self._nearest(ref) or ";"} {hint}') from None
+            nearest = suggest(ref, ask_git(root, "for-each-ref", "--format=%(refname:short)").split())
+            hint = f"{nearest} If not," if nearest.endswith("?") else ";"
+            fix = "fetch it first, since CI clones are often shallow"
+            raise UsageError(f'--base: cannot read "{ref}" ({error}){hint} {fix}') from None
         self._prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
         # These go by paths from the top of the repository.
         self._blobs: dict[str, tuple[str, int]] = {}
         self._links: set[str] = set()
         self._folders: dict[str, list[str]] = {}
         self._unseen: set[str] = set()  # submodules, and links that lead out of the repository
-        for entry in filter(None, self._git("ls-tree", "-rtlz", "--full-tree", self._id).split(b"\0")):
+        for entry in filter(None, self._git("ls-tree", "-rtlz", "--full-tree", self.id).split(b"\0")):
             facts, _, path = os.fsdecode(entry).partition("\t")
             mode, kind, blob, size = facts.split()
             folder, _, name = path.rpartition("/")
@@ -95,22 +97,6 @@ class Commit:
                 self._links.add(path)
         self._contents: dict[str, bytes] = {}
         self._fetch(self._links)
-
-    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
-        try:
-            done = subprocess.run(["git", *arguments], cwd=self._root, input=given, capture_output=True, check=False)
-        except OSError as error:
-            raise UsageError(f"git cannot be run: {error.strerror}") from None
-        if done.returncode:
-            raise UsageError(done.stderr.decode(errors="replace").strip())
-        return done.stdout
-
-    def _nearest(self, ref: str) -> str:
-        with suppress(UsageError):
-            names = os.fsdecode(self._git("for-each-ref", "--format=%(refname:short)")).split()
-            if (hint := suggest(ref, names)).endswith("?"):
-                return f"{hint} If not,"
-        return ""
 
     def _real(self, path: str, hops: int = 0) -> str:
         """Where a path leads once its links are followed, as in a checkout."""
@@ -178,5 +164,5 @@ class Commit:
 
     def _differing(self, how: str, paths: list[str]) -> list[str]:
         flags = ("--name-only", "-z", "--no-renames", "--no-relative", "--ignore-submodules=dirty")
-        listed = self._git("diff", *flags, f"--diff-filter={how}", self._id, "--", *paths) if paths else b""
+        listed = self._git("diff", *flags, f"--diff-filter={how}", self.id, "--", *paths) if paths else b""
         return os.fsdecode(listed).split("\0")[:-1]

@@ -1,10 +1,10 @@
 """The git repository around a folder, as far as `init` needs to know it."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
+
+from casewatch.core.git import ask_git
 
 
 class Repository(NamedTuple):
@@ -19,18 +19,9 @@ class Repository(NamedTuple):
         return "-".join(["evals", *re.findall(r"\w+", self.folder.lower())])
 
 
-def git(folder: Path, *arguments: str) -> str:
-    """What git prints; nothing where there is no git, no repository or no answer."""
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return os.fsdecode(done.stdout).removesuffix("\n")
-
-
 def repository_of(root: Path) -> Repository:
-    top = Path(git(root, "rev-parse", "--show-toplevel") or root).resolve()
-    host = re.sub(r"^(\w+://)?([^/]*@)?|[:/].*", "", git(root, "remote", "get-url", "origin"))
+    top = Path(ask_git(root, "rev-parse", "--show-toplevel") or root).resolve()
+    host = re.sub(r"^(\w+://)?([^/]*@)?|[:/].*", "", ask_git(root, "remote", "get-url", "origin"))
     on_gitlab = "gitlab" in host or ("github" not in host and (top / ".gitlab-ci.yml").exists())
-    branch = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+    branch = ask_git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
     return Repository(top, root.relative_to(top).as_posix(), on_gitlab, branch or None)

@@ -3,13 +3,13 @@
 import os
 import re
 import stat
-import subprocess
 import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from casewatch.core.errors import UsageError
+from casewatch.core.git import run_git
 from casewatch.core.redaction import MASK, redact
 
 MOST_NAMES, MOST_FILES, FILE_BYTES, SECONDS = 50_000, 1000, 512 * 1024, 5.0
@@ -55,15 +55,14 @@ class Repository:
         )
 
     def _listed(self) -> list[str]:
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         try:
-            listed = subprocess.run(command, cwd=self.root, capture_output=True, timeout=SECONDS / 2, check=True)
-        except (OSError, subprocess.SubprocessError) as error:
+            listed = run_git(self.root, "-c", "core.fsmonitor=false", *listing, timeout=SECONDS / 2)
+        except UsageError as error:
             if (self.root / ".git").exists():  # a walk would open what git ignores
-                cause = os.fsdecode(getattr(error, "stderr", None) or b"").strip() or error
-                raise UsageError(f"git cannot say which files are ignored, so none was read: {cause}") from None
+                raise UsageError(f"git cannot say which files are ignored, so none was read: {error}") from None
             return []
-        return os.fsdecode(listed.stdout).split("\0")[:-1]
+        return os.fsdecode(listed).split("\0")[:-1]
 
     def _walked(self) -> Iterator[str]:
         for folder, inside, files in os.walk(self.root):
