@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from casewatch.cli.validate_contract import validate_contract
+from casewatch.cli.validate import validate_contract
 from casewatch.contracts import EvalResult, evaluate, format_decision, parse_contract
 
 YAML = """\

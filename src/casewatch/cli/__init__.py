@@ -14,7 +14,7 @@ from casewatch import __version__
 # job -> command -> (module in this package, summary). The module holds a click command named `<command>_command`.
 COMMANDS = {
     "Start": {
-        "init": ("init", "Lay the kit into this folder, with an example or your own system"),
+        "init": ("init", "Create the starter files, with an example or your own system"),
         "validate": ("validate", "Check suites or a contract for mistakes"),
         "list": ("cases", "List the cases"),
         "schema": ("cases", "Print the JSON Schema of a case or a suite, for editors"),
@@ -31,15 +31,15 @@ COMMANDS = {
     "Grow": {
         "add": ("add", "Turn an incident into a case, and run it"),
         "import": ("importing", "Turn logs or a promptfoo config into cases"),
-        "understand": ("understand", "Look at this repository and propose how to start"),
-        "synthesize": ("synthesize", "Turn an EvalGate quality profile into drafts"),
+        "understand": ("evalgate", "Look at this repository and propose how to start"),
+        "synthesize": ("evalgate", "Turn an EvalGate quality profile into drafts"),
         "promote": ("promote", "Move drafts into the gate"),
-        "connect": ("connect", "Teach a coding agent this workflow"),
+        "connect": ("evalgate", "Teach a coding agent this workflow"),
     },
-    "Tend": {
+    "Maintain": {
         "accept": ("accept", "Make the last complete run the baseline"),
         "ratchet": ("ratchet", "Raise the threshold to what recent runs support"),
-        "prune": ("prune", "Propose cases that no longer earn their place"),
+        "prune": ("prune", "Propose cases to remove: long-passing near-duplicates"),
         "calibrate": ("calibrate", "Check the grader against people's labels"),
     },
     "Gate other tools": {
@@ -47,8 +47,8 @@ COMMANDS = {
         "explain": ("contracts", "Show how a contract reached its verdict, rule by rule"),
         "diff": ("diff", "Compare two results files, or two contracts"),
         "contract-diff": ("diff", "Compare two contracts, under Geval's name for it"),
-        "approve": ("approvals", "Approve results that a contract holds for review"),
-        "reject": ("approvals", "Reject results that a contract holds for review"),
+        "approve": ("contracts", "Approve results that a contract holds for review"),
+        "reject": ("contracts", "Reject results that a contract holds for review"),
     },
 }
 _MODULES = {name: module for commands in COMMANDS.values() for name, (module, _) in commands.items()}

@@ -8,20 +8,17 @@ import click
 
 from casewatch.cli.output import json_option, print_json
 from casewatch.cli.run import show
-from casewatch.core.errors import Problem, UsageError
+from casewatch.core.errors import UsageError
 from casewatch.core.files import decode
 from casewatch.core.project import Project, find_project
 from casewatch.core.redaction import redact
-from casewatch.core.results import Run, failed_run
 from casewatch.core.values import Json, encode
 from casewatch.core.words import plural
 from casewatch.formats.json_text import json_or_text, parse_json
-from casewatch.loading.selection import suites_on_disk
 from casewatch.reporting.console import say
 from casewatch.reporting.excerpts import clip
-from casewatch.runner.options import Options
-from casewatch.tools.cases.examples import exit_code, judge_examples
-from casewatch.tools.cases.new_cases import NewCase, adding, pick_suite
+from casewatch.tools.cases.examples import exit_code
+from casewatch.tools.cases.incident import run_new_case, split_target, write_case
 
 _SHOWN = 8  # lines of the new file
 
@@ -37,8 +34,8 @@ _SHOWN = 8  # lines of the new file
 @click.option("--rubric", multiple=True, metavar="CRITERION", help="What the grader must find true. May be repeated.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="May be repeated; `critical` blocks on its own.")
 @click.option("--source", metavar="TEXT", help="Where the case comes from, such as a ticket.")
-@click.option("--bad", multiple=True, metavar="ANSWER", help="The wrong answer, kept as proof that the checks bite.")
-@click.option("--good", multiple=True, metavar="ANSWER", help="A right answer, kept as proof that they can be met.")
+@click.option("--bad", multiple=True, metavar="ANSWER", help="The wrong answer, kept to check that it fails.")
+@click.option("--good", multiple=True, metavar="ANSWER", help="A right answer, kept to check that it passes.")
 @click.option("--draft", is_flag=True, help="Put it in drafts/, where it runs but never gates.")
 @json_option
 def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) -> int:
@@ -58,28 +55,16 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
             raise UsageError("give SUITE/NAME and --input, or run `casewatch add` on a terminal to be asked")
         from casewatch.cli.add_questions import ask
 
-        target, given = ask(project, _place(project, target) if target else None, given)
-    suite, name = _place(project, target)
-    folder, _, rest = name.partition("/")
-    in_drafts = bool(rest) and folder.lower() == "drafts"
-    new = NewCase(rest if in_drafts else name, _fields(**given), draft or in_drafts)
-    change, file = adding(suite, [new]), new.file(suite)
-    try:
-        loaded = change.tried(project)
-    except UsageError as error:
-        if any(problem.file == file and "checks nothing" in problem.message for problem in error.problems):
-            raise UsageError("say what a right answer is: --exact, --contains, --not-contains or --rubric") from None
-        raise
-    change.write(project)
+        target, given = ask(project, split_target(project, target) if target else None, given)
+    suite, case = write_case(project, *split_target(project, target), _read_fields(**given), draft)
+    file = case.file
     if not as_json:
         _show_written(project, file)
-    case = next(case for case in loaded.cases if case.file == file)
-    run = _run(project, file)
+    run, examples = run_new_case(project, suite, case)
     result = run.suites[0].cases[0]
-    examples = [] if run.signal else judge_examples(project, loaded, [case])
     reproduced = {"fail": True, "pass": False}.get(result.status)
     if as_json:
-        facts = {"suite": suite, "id": case.id, "file": file, "draft": case.draft, "status": result.status}
+        facts = {"suite": suite.name, "id": case.id, "file": file, "draft": case.draft, "status": result.status}
         print_json(facts | {"reproduced": reproduced, "examples": examples, "case": result})
     else:
         show(run, project.reports / "latest", as_json=False, verbose=False)
@@ -87,18 +72,8 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
         for example in examples:
             if not example.holds:
                 say(f"{file}: {example.fault}", "red")
-        say(_meaning(reproduced, shlex.quote(f"{suite}/{case.id}")), bold=True)
+        say(_meaning(reproduced, shlex.quote(f"{suite.name}/{case.id}")), bold=True)
     return run.exit_code if run.signal or reproduced is None else exit_code(examples)
-
-
-def _place(project: Project, target: str) -> tuple[str, str]:
-    """The suite, and the name within it."""
-    suite, slash, name = target.removeprefix("evals/").removesuffix(".yaml").removesuffix(".yml").partition("/")
-    if slash:
-        return pick_suite(project, suite), name
-    if suite in suites_on_disk(project):
-        raise UsageError(f"name the suite and the case, such as {suite}/late-refund")
-    return pick_suite(project, None), suite
 
 
 def _show_written(project: Project, file: str) -> None:
@@ -110,7 +85,7 @@ def _show_written(project: Project, file: str) -> None:
     say(f"  ... and {plural(len(lines) - _SHOWN, 'more line')}\n" if len(lines) > _SHOWN else "")
 
 
-def _fields(text: str | None, input_json: str | None, exact: str | None, **given: Any) -> dict[str, Json]:
+def _read_fields(text: str | None, input_json: str | None, exact: str | None, **given: Any) -> dict[str, Json]:
     if text is not None and input_json is not None:
         raise UsageError("give either --input or --input-json")
     try:
@@ -139,22 +114,12 @@ def _fields(text: str | None, input_json: str | None, exact: str | None, **given
     }
 
 
-def _run(project: Project, file: str) -> Run:
-    from casewatch.runner.run import run_evals
-
-    try:
-        return run_evals(project, Options(targets=(str(project.root / file),)))
-    except (UsageError, OSError) as error:
-        causes = (Problem(reason.message) for reason in failed_run(error).reasons)
-        raise UsageError(*causes, Problem("is written, but could not be run", file)) from None
-
-
 def _meaning(reproduced: bool | None, target: str) -> str:
     if reproduced is None:
-        return f"The case is written, but could not be judged. Once that is mended: casewatch run {target}"
+        return f"The case is written, but could not be judged. Once that is fixed: casewatch run {target}"
     if reproduced:
         return f"The case reproduces the incident. After the fix: casewatch run {target}"
     return (
-        "The case passes, so it does not reproduce the incident: that is mended, the checks are too loose,\n"
+        "The case passes, so it does not reproduce the incident: that is fixed, the checks are too loose,\n"
         f"or it happens only at times (try: casewatch run {target} --repeat 10)."
     )

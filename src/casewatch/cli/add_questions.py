@@ -12,7 +12,8 @@ from casewatch.core.project import Project
 from casewatch.formats.json_text import json_or_text
 from casewatch.loading.selection import suites_on_disk
 from casewatch.reporting.console import say
-from casewatch.tools.cases.new_cases import NewCase, adding, load_suite, pick_suite, slug
+from casewatch.tools.cases.incident import needs_expected, validate_fields
+from casewatch.tools.cases.new_cases import load_suite, pick_suite, slug
 
 _KEYS = KeyBindings()
 
@@ -31,20 +32,24 @@ def ask(project: Project, place: tuple[str, str] | None, given: dict[str, Any]) 
     names, given = suites_on_disk(project), dict(given)
     name = place[0] if place else None
     if not place and len(names) > 1:
-        name = _until_sound(f"Suite ({', '.join(names)})", lambda name: pick_suite(project, name))
-    suite = load_suite(project, pick_suite(project, name))
+        name = _ask_until_valid(f"Suite ({', '.join(names)})", lambda name: pick_suite(project, name))
+    suite = load_suite(project, name)
     say(f"A new case for {suite.name}. A paste may have many lines, and Enter skips a question.")
     while given["text"] is None and given["input_json"] is None:
-        given["text"] = _answer("What was the system asked?") or None
-    given["bad"] = given["bad"] or list(filter(None, [_answer("What wrong answer did it give?")]))
-    while given["expected"] is None and any("`expected`" in fault for fault in _faults(project, suite)):
-        given["expected"] = _answer("What the suite's checks should expect (text or JSON)") or None
+        given["text"] = _ask_one("What was the system asked?") or None
+    given["bad"] = given["bad"] or list(filter(None, [_ask_one("What wrong answer did it give?")]))
+    while given["expected"] is None and needs_expected(project, suite):
+        given["expected"] = _ask_one("What the suite's checks should expect (text or JSON)") or None
     _ask_for_checks(suite, given)
-    given["tags"] = given["tags"] or [_until_sound("Tags, with commas", lambda tags: _try(project, suite, tags=tags))]
+    given["tags"] = given["tags"] or [
+        _ask_until_valid("Tags, with commas", lambda tags: validate_fields(project, suite, tags=tags))
+    ]
     given["tags"] = [tag.strip() for tags in given["tags"] for tag in tags.split(",") if tag.strip()]
-    given["source"] = given["source"] or _answer("Ticket or source") or None
+    given["source"] = given["source"] or _ask_one("Ticket or source") or None
     usual = slug(given["text"] or "") or "case"
-    name = _until_sound(f"Name [{usual}]", lambda name: _try(project, suite, name=name or usual), place and place[1])
+    name = _ask_until_valid(
+        f"Name [{usual}]", lambda name: validate_fields(project, suite, name=name or usual), place and place[1]
+    )
     structured = any(not isinstance(case.input, str) for case in suite.cases)
     if structured and not isinstance(json_or_text(given["text"] or ""), str):
         given |= {"text": None, "input_json": given["text"]}
@@ -53,35 +58,19 @@ def ask(project: Project, place: tuple[str, str] | None, given: dict[str, Any]) 
 
 def _ask_for_checks(suite: Suite, given: dict[str, Any]) -> None:
     while not any(given[key] for key in ("exact", "contains", "not_contains", "rubric", "expected")):
-        given["contains"] = _list("Text that a right answer must contain")
-        given["not_contains"] = _list("Text that it must not contain")
+        given["contains"] = _ask_many("Text that a right answer must contain")
+        given["not_contains"] = _ask_many("Text that it must not contain")
         if suite.settings.grader:
-            given["rubric"] = _list("What the grader must find true of it")
+            given["rubric"] = _ask_many("What the grader must find true of it")
         if not (given["contains"] or given["rubric"]):
-            given["exact"] = _answer("The whole right answer, if there is just one") or None
+            given["exact"] = _ask_one("The whole right answer, if there is just one") or None
         if suite.settings.assert_ or suite.settings.rubric:
             return
 
 
-def _faults(project: Project, suite: Suite, name: str = "casewatch-trial", **fields: str) -> list[str]:
-    """What would keep such a case from being added."""
-    try:
-        adding(suite.name, [NewCase(name, {"input": "", "exact": "", **fields})]).tried(project)
-    except UsageError as error:
-        return [problem.message for problem in error.problems]
-    return []
-
-
-def _try(project: Project, suite: Suite, **fields: str) -> None:
-    """Raises UsageError for what is wrong with this name, or these tags, and for nothing else."""
-    usual = _faults(project, suite)
-    if faults := [fault for fault in _faults(project, suite, **fields) if fault not in usual]:
-        raise UsageError(faults[0])
-
-
-def _until_sound(question: str, check: Callable[[str], object], first: str | None = None) -> str:
+def _ask_until_valid(question: str, check: Callable[[str], object], first: str | None = None) -> str:
     while True:
-        answer, first = first or _answer(question).strip(), None
+        answer, first = first or _ask_one(question).strip(), None
         try:
             check(answer)
             return answer
@@ -89,14 +78,14 @@ def _until_sound(question: str, check: Callable[[str], object], first: str | Non
             say(str(error), "red")
 
 
-def _list(question: str) -> list[str]:
+def _ask_many(question: str) -> list[str]:
     items: list[str] = []
-    while answer := _answer("  another" if items else question):
+    while answer := _ask_one("  another" if items else question):
         items += filter(None, map(str.strip, answer.splitlines()))
     return items
 
 
-def _answer(question: str) -> str:
+def _ask_one(question: str) -> str:
     """A typed line, or a whole paste. The terminal's own line editing would cut a long line, and split a paste."""
     label = question + (" " if question.endswith("?") else ": ")
     return prompt([("bold", label)], key_bindings=_KEYS, multiline=True, prompt_continuation="  ").strip()

@@ -1,7 +1,6 @@
 """`calibrate`."""
 
 import shlex
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,22 @@ import msgspec
 from click.core import ParameterSource
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.core.errors import Problem, UsageError
+from casewatch.core.errors import UsageError
 from casewatch.core.model import Suite
-from casewatch.core.project import Project, find_project
+from casewatch.core.project import find_project
 from casewatch.core.redaction import excerpt
-from casewatch.core.results import EXIT_CODES, Result
-from casewatch.core.values import Json, normal
-from casewatch.core.words import percent, plural, some
-from casewatch.loading.selection import read_targets
-from casewatch.loading.suites import load_suites
+from casewatch.core.results import EXIT_CODES
+from casewatch.core.values import normal
+from casewatch.core.words import percent, plural
 from casewatch.reporting.console import say
 from casewatch.runner.options import Options
-from casewatch.storage.calibration import VERSION, Record, write_record
 from casewatch.tools.calibration import labels as labelling
 from casewatch.tools.calibration.agreement import Calibration, Minimums, calibrate
 
 _File = click.Path(dir_okay=False, path_type=Path)
 _Share = click.FloatRange(0, 1)
 _MINIMUMS = tuple(f"min_{name}" for name in Minimums._fields)
-# Each way of working, by its flag, and what else it takes. An ignored minimum would be a gate that gates nothing.
+# Each mode, by its flag, and what else it takes. An ignored minimum would be a gate that gates nothing.
 _TAKES = {
     "verdicts": ("human_column", "grader_column", "where", "passes", "fails", *_MINIMUMS),
     "sheet": ("name", "labels", "size"),
@@ -66,44 +62,49 @@ def calibrate_command(as_json: bool, **given: Any) -> int:
       casewatch calibrate support --labels evals/support/_labels.csv --min-tnr 0.8
       casewatch calibrate --verdicts reviews.csv --human-column reviewer --where judge=gpt-6-luna
     """
-    way = _way(given)
+    mode = _read_mode(given)
     minimums = Minimums(*(given[name] for name in _MINIMUMS))
-    if way == "verdicts":
+    if mode == "verdicts":
         columns = given["human_column"], given["grader_column"]
-        words = _words(given["passes"], given["fails"])
-        pairs, passes = labelling.read_verdicts(given["verdicts"], *columns, _filter(given["where"]), words)
+        words = _read_words(given["passes"], given["fails"])
+        pairs, passes = labelling.read_verdicts(given["verdicts"], *columns, _read_where(given["where"]), words)
         return _show(calibrate(pairs, passes, minimums), "rows", [], as_json)
+    from casewatch.tools.calibration.suite_grader import calibrate_grader, create_sheet, find_graded_suite
+
     project = find_project()
     other = Options(grader_model=given["grader_model"], grader_url=given["grader_url"]).overrides()
-    suite = _graded_suite(project, given["name"], other)
+    suite = find_graded_suite(project, given["name"], other)
     labels = labelling.read_sheets(given["labels"], labelling.read_samples(project.root, suite))
-    if way == "sheet":
-        _write_sheet(project, suite, given["sheet"], given["size"], labels, given["labels"], as_json)
+    if mode == "sheet":
+        samples, notes = create_sheet(project, suite, given["sheet"], given["size"], labels)
+        _show_sheet(suite, given["sheet"], samples, given["labels"], notes, as_json)
         return 0
-    found, notes = _grade(project, suite, labels, minimums, given["fresh"], record=not other)
+    found, notes = calibrate_grader(project, suite, labels, minimums, given["fresh"], record=not other)
     return _show(found, "graded criteria", notes, as_json)
 
 
-def _way(given: dict[str, Any]) -> str:
-    way = next((way for way in _TAKES if given[way]), None)
-    if not way:
+def _read_mode(given: dict[str, Any]) -> str:
+    mode = next((mode for mode in _TAKES if given[mode]), None)
+    if not mode:
         raise click.UsageError("write a sheet with --sheet FILE, have people label it, then give it as --labels FILE")
     context = click.get_current_context()
     for option in context.command.params:
         typed = context.get_parameter_source(option.name or "") is not ParameterSource.DEFAULT
-        if typed and option.name not in (way, "as_json", *_TAKES[way]):
-            raise click.UsageError(f"{'a suite' if option.name == 'name' else option.opts[0]} does not go with --{way}")
-    return way
+        if typed and option.name not in (mode, "as_json", *_TAKES[mode]):
+            raise click.UsageError(
+                f"{'a suite' if option.name == 'name' else option.opts[0]} does not go with --{mode}"
+            )
+    return mode
 
 
-def _words(passes: Sequence[str], fails: Sequence[str]) -> dict[str, bool]:
-    good, bad = ([labelling.word_of(word) for word in words] for words in (passes, fails))
+def _read_words(passes: Sequence[str], fails: Sequence[str]) -> dict[str, bool]:
+    good, bad = ([labelling.normalize_label(word) for word in words] for words in (passes, fails))
     if bool(good) != bool(bad) or set(good) & set(bad) or "" in (*good, *bad):
         raise UsageError("--pass and --fail go together, and name different words")
     return dict.fromkeys(good, True) | dict.fromkeys(bad, False) or labelling.WORDS
 
 
-def _filter(conditions: Sequence[str]) -> dict[str, set[str]]:
+def _read_where(conditions: Sequence[str]) -> dict[str, set[str]]:
     where: dict[str, set[str]] = {}
     for condition in conditions:
         column, equals, value = condition.partition("=")
@@ -113,50 +114,9 @@ def _filter(conditions: Sequence[str]) -> dict[str, set[str]]:
     return where
 
 
-def _graded_suite(project: Project, name: str | None, overrides: dict[str, Json]) -> Suite:
-    targets = read_targets(project, [name] if name else [])
-    if targets.narrowed:
-        raise UsageError("a grader serves a whole suite; name the suite, not a case")
-    suites = [s for s in load_suites(project, targets.suites, overrides) if any(case.rubric for case in s.cases)]
-    if not suites:
-        raise UsageError(f"no case{f' in {name}' if name else ''} has a rubric, so there is no grader to calibrate")
-    if len(suites) > 1:
-        raise UsageError(f"name the suite: {some([suite.name for suite in suites], 30)}")
-    return suites[0]
-
-
-def _last_results(project: Project, suite: Suite, notes: list[str], digest: str | None = None) -> Sequence[Result]:
-    """Of the last complete run; with a `digest`, of the last error-free one of those files."""
-    from casewatch.history import trends
-    from casewatch.history.store import open_history
-
-    with open_history(project.reports, notes) as history:
-        if digest:
-            run_id = history.last_error_free(suite.name, digest)
-        else:
-            run_id = next((one.run for one in trends.latest(history, [suite.name], 1, complete=True)), None)
-        return history.cases(run_id, suite.name) if run_id else ()
-
-
-def _write_sheet(
-    project: Project,
-    suite: Suite,
-    path: Path,
-    size: int,
-    labels: Sequence[labelling.Label],
-    earlier: Sequence[Path],
-    as_json: bool,
+def _show_sheet(
+    suite: Suite, path: Path, samples: list[labelling.Sample], earlier: Sequence[Path], notes: list[str], as_json: bool
 ) -> None:
-    place, evals = path.resolve(), project.root / "evals"
-    if evals in place.parents and not any(part[0] in "._" for part in place.relative_to(evals).parts):
-        raise UsageError(Problem(f"would be taken for a file of cases; name it _{path.name}", str(path)))
-    notes: list[str] = []
-    taken = {label.sample.key for label in labels}
-    samples = [one for one in labelling.samples_of(suite, _last_results(project, suite, notes)) if one.key not in taken]
-    if not (samples := samples[:size]):
-        fault = f"the last complete run of {suite.name} has no graded output{' that the sheets lack' * bool(taken)}"
-        raise UsageError(*notes, f"{fault}; first: casewatch run")
-    labelling.write_sheet(path, project.root, suite, samples)
     rows, outputs = sum(len(sample.criteria) for sample in samples), f"{suite.folder}/{labelling.OUTPUTS}"
     if as_json:
         print_json({"sheet": str(path), "outputs": len(samples), "rows": rows, "outputs_file": outputs, "notes": notes})
@@ -167,40 +127,6 @@ def _write_sheet(
     say('Under "label", write pass where the output meets the criterion, and fail where it does not.')
     sheets = " ".join(f"--labels {shlex.quote(str(sheet))}" for sheet in (*earlier, path))
     say(f"Save it as CSV (UTF-8), then: casewatch calibrate {suite.name} {sheets}")
-
-
-def _grade(
-    project: Project, suite: Suite, labels: Sequence[labelling.Label], minimums: Minimums, fresh: bool, record: bool
-) -> tuple[Calibration, list[str]]:
-    from casewatch.calls.callers import at_rest
-    from casewatch.tools.calibration.grading import graded, shares_passed
-
-    done = [label for label in labels if label.passed is not None]
-    notes = [f"Left out: {plural(len(labels) - len(done), 'row')} with no label."] if len(done) < len(labels) else []
-    pairs, grader = graded(project, suite, done, fresh)
-    try:
-        observed = shares_passed(_last_results(project, suite, notes, at_rest(suite, project).digest()))
-        if not observed:
-            notes.append("No pass rate to correct: the history has no error-free run of these files with this grader.")
-    except UsageError as error:
-        observed = []
-        notes.append(f"No pass rate to correct: {error}.")
-    found = calibrate(pairs, observed, minimums)
-    if grader.recorded:
-        notes.append(f"The grader's verdicts were recorded {grader.recorded}.")
-    if record:
-        made = Record(
-            version=VERSION,
-            grader=grader.name,
-            fingerprint=grader.fingerprint,
-            model=grader.model,
-            date=time.strftime("%Y-%m-%d", time.gmtime()),
-            accepted=found.status == "PASS",
-            labels=found.labels,
-            **{name: round(getattr(found, name), 4) for name in ("agreement", "tpr", "tnr", "kappa")},
-        )
-        notes.append(f"Recorded in {write_record(project.root, suite, made)}, which reports quote. Commit it.")
-    return found, notes
 
 
 def _show(found: Calibration, unit: str, notes: list[str], as_json: bool) -> int:

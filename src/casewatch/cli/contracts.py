@@ -1,21 +1,19 @@
-"""`casewatch check` and `casewatch explain`, with Geval's options."""
+"""`check`, `explain`, `approve` and `reject`, with Geval's options."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, Literal, TypeVar
 
 import click
 
 from casewatch.cli.output import json_option, print_json, report_failure
-from casewatch.contracts import UsageError, Verdict, check, verdict_json, verdict_junit
+from casewatch.contracts import UsageError, Verdict, check, verdict_json
 from casewatch.contracts.adapters import ADAPTERS
-from casewatch.contracts.as_json import error_json
-from casewatch.contracts.as_junit import error_junit
 from casewatch.contracts.formatting import verdict_lines
-from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, Record, commit, now, save
-from casewatch.core.files import write_whole
+from casewatch.contracts.outputs import check_and_record, error_json
+from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, DecisionRecord, review, save
+from casewatch.formats.documents import read_struct
 from casewatch.reporting.console import say
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,13 +61,18 @@ adapter_option = click.option(
 )
 
 
+def combine(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator, which lists them in this order."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 def input_options(required: bool) -> Callable[[F], F]:
     """The options that decide a verdict, named as the arguments of `check`."""
 
     def files(*names: str, help: str, required: bool = False) -> Callable[[F], F]:
         return click.option(*names, multiple=True, required=required, metavar="FILE", help=help)
 
-    options: list[Callable[[F], F]] = [
+    return combine(
         files(
             "-c", "--contract", "contracts", required=required, help="A contract; with several, the worst outcome wins."
         ),
@@ -83,14 +86,7 @@ def input_options(required: bool) -> Callable[[F], F]:
         click.option(
             "--allow-missing-baseline", is_flag=True, help="For a first run: pass rules that lack a baseline."
         ),
-    ]
-
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 _approval_option = click.option(
@@ -105,6 +101,11 @@ _verbose_option = click.option("--verbose", is_flag=True, help="Add the time and
 
 def _check(reviews: tuple[str, ...], inputs: dict[str, Any]) -> Verdict:
     return check(**inputs, reviews=list(dict.fromkeys([*reviews, *filter(os.path.exists, (APPROVAL, REJECTION))])))
+
+
+def _refuse_overwriting(path: str, inputs: Iterable[str], option: str) -> None:
+    if os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise UsageError(f"{path} is an input, and would be overwritten; give {option} another path")
 
 
 def _show(verdict: Verdict, as_json: bool, explain: bool, verbose: bool) -> None:
@@ -135,27 +136,12 @@ def check_command(
     reviews: tuple[str, ...], record: str | None, junit: str | None, as_json: bool, verbose: bool, **inputs: Any
 ) -> int:
     """Apply release contracts to any tool's results."""
-    given = {os.path.realpath(path) for key in ("contracts", "results", "baseline", "signals") for path in inputs[key]}
+    given = [path for key in ("contracts", "results", "baseline", "signals") for path in inputs[key]]
     for path in filter(None, (record or RECORD, junit)):
-        if os.path.realpath(path) in given:
-            raise UsageError(f"{path} is an input, and would be overwritten; give --record or --junit another path")
-    try:
-        verdict = _check(reviews, inputs)
-    except UsageError as error:
-        # An earlier PASS must not stay behind as though it were this check's.
-        with suppress(OSError):
-            save(Record(commit=commit(), decision="ERROR", reason=str(error), timestamp=now()), record or RECORD)
-            if junit:
-                write_whole(Path(junit), error_junit(str(error)))
-        raise
-    if junit:
-        write_whole(Path(junit), verdict_junit(verdict))
-    try:
-        save(verdict.record, record or RECORD)
-    except OSError as error:
-        if record:
-            raise
-        say(f"{RECORD} cannot be written: {error.strerror}; choose another place with --record", "yellow", err=True)
+        _refuse_overwriting(path, given, "--record or --junit")
+    verdict, warning = check_and_record(lambda: _check(reviews, inputs), record, junit)
+    if warning:
+        say(warning, "yellow", err=True)
     _show(verdict, as_json, explain=False, verbose=verbose)
     return verdict.exit_code
 
@@ -178,3 +164,48 @@ def explain_command(reviews: tuple[str, ...], as_json: bool, verbose: bool, **in
     verdict = _check(reviews, inputs)
     _show(verdict, as_json, explain=True, verbose=verbose)
     return int(verdict.status != "PASS")
+
+
+def _review_command(verb: str, decision: Literal["approved", "rejected"], default: str, summary: str) -> click.Command:
+    @click.command(
+        verb,
+        cls=ContractCommand,
+        help=f"{summary}\n\nThe answer is to the last check's record, or to the files named with -c and -e. "
+        "It holds their hashes, and counts for no other inputs.",
+        epilog=f'\b\nExample:\n  casewatch {verb} --reason "Read the three slow cases"',
+    )
+    @click.option("-r", "--reason", required=True, help="Why.")
+    @click.option("--by", metavar="NAME", help="Who.  [default: $USER]")
+    @click.option("-o", "--output", default=default, show_default=True, metavar="FILE", help="Where to write it.")
+    @click.option("--record", default=RECORD, show_default=True, metavar="FILE", help="The decision to answer.")
+    @input_options(required=False)
+    @json_option
+    def command(reason: str, by: str | None, output: str, record: str, as_json: bool, **inputs: Any) -> None:
+        by = by or os.environ.get("USER") or os.environ.get("USERNAME") or "unknown"
+        decided = _find_record(record, inputs)
+        answer = review(decided, decision, by, reason)
+        _refuse_overwriting(output, (record, *decided.evidence), "--output")
+        save(answer, output)
+        if as_json:
+            print_json(answer)
+            return
+        say(f"{decision.capitalize()} by {by}: {', '.join(answer.evidence)} ({decided.reason or decided.decision})")
+        say(f"Wrote {output}. Check again{'' if output == default else f', with --approval {output}'}.")
+
+    return command
+
+
+def _find_record(path: str, inputs: dict[str, Any]) -> DecisionRecord:
+    if any(inputs.values()):
+        if not (inputs["contracts"] and inputs["results"]):
+            raise UsageError("give both --contract and --eval, or none of the check's options to answer its record")
+        return check(**inputs).record
+    if not os.path.exists(path):
+        raise UsageError(f"there is no {path} to answer; run casewatch check first, or name its files with -c and -e")
+    return read_struct(path, DecisionRecord)
+
+
+approve_command = _review_command(
+    "approve", "approved", APPROVAL, "Turn REQUIRES_APPROVAL, and never BLOCK, into PASS."
+)
+reject_command = _review_command("reject", "rejected", REJECTION, "Turn a check's verdict into BLOCK.")

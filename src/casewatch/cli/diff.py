@@ -1,34 +1,26 @@
 """`casewatch diff`, of results or of contracts, and `casewatch contract-diff`."""
 
 import os
-from collections.abc import Callable
 
 import click
 
-from casewatch.cli.contracts import ContractCommand, F, adapter_option, no_colour_option
+from casewatch.cli.contracts import ContractCommand, adapter_option, combine, no_colour_option
 from casewatch.cli.output import json_option, print_as_is
 from casewatch.contracts import UsageError, diff_contracts, diff_results, load_contract, load_results
-from casewatch.contracts.decision import shown
+from casewatch.contracts.decision import format_value
 from casewatch.core import limits
-from casewatch.core.files import read_text
 from casewatch.core.values import Json, as_text
-from casewatch.formats.documents import parse_document
+from casewatch.formats.documents import read_document
 from casewatch.reporting.console import say
 
 _COLOURS = {"regressed": "red", "improved": "green"}
-
-
-def _two_files(command: F) -> F:
-    options: list[Callable[[F], F]] = [
-        click.argument("files", nargs=-1, metavar="[PREVIOUS CURRENT]"),
-        click.option("-p", "--previous", metavar="FILE", help="The earlier file."),
-        click.option("-c", "--current", metavar="FILE", help="The later file."),
-        json_option,
-        no_colour_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_two_files = combine(
+    click.argument("files", nargs=-1, metavar="[PREVIOUS CURRENT]"),
+    click.option("-p", "--previous", metavar="FILE", help="The earlier file."),
+    click.option("-c", "--current", metavar="FILE", help="The later file."),
+    json_option,
+    no_colour_option,
+)
 
 
 @click.command(
@@ -103,7 +95,7 @@ def _is_contract(path: str) -> bool:
         return True
     if not (path.lower().endswith(".json") and os.path.isfile(path) and os.path.getsize(path) <= limits.MIB):
         return False
-    keys = parse_document(read_text(path), path).value
+    keys = read_document(path).value
     return (
         isinstance(keys, dict) and "version" in keys and bool({"requiredEvals", "required_evals", "policy"} & set(keys))
     )
@@ -123,4 +115,4 @@ def _compare_contracts(previous: str, current: str, as_json: bool) -> int:
 
 
 def _value(value: Json) -> str:
-    return "(none)" if value is None else shown(value) if isinstance(value, float) else as_text(value)
+    return "(none)" if value is None else format_value(value) if isinstance(value, float) else as_text(value)

@@ -1,8 +1,8 @@
 """`import`."""
 
-import os
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,11 +10,10 @@ import click
 
 from casewatch.cli.output import json_option, print_json
 from casewatch.core.errors import Problem, UsageError
-from casewatch.core.project import Project, find_project
+from casewatch.core.project import find_project
 from casewatch.core.words import plural, some
-from casewatch.loading.selection import suites_on_disk
 from casewatch.reporting.console import say
-from casewatch.tools.cases.new_cases import UNFINISHED, NewCase, adding, check_name, load_suite, pick_suite
+from casewatch.tools.cases.new_cases import UNFINISHED, load_suite
 from casewatch.tools.importers import logs
 
 _LISTED = 30
@@ -66,29 +65,10 @@ def import_command(
         _import_promptfoo(path, (suite or "promptfoo").removeprefix("evals/").rstrip("/"), use_vars, dry_run, as_json)
 
 
-def _import_log(
-    path: Path,
-    name: str | None,
-    dry_run: bool,
-    as_json: bool,
-    pairs: tuple[str, ...],
-    expect: logs.Expectation | None,
-    **shared: tuple[str, ...],
-) -> None:
+def _import_log(path: Path, name: str | None, dry_run: bool, as_json: bool, pairs: Sequence[str], **flags: Any) -> None:
     project, log = find_project(), logs.read_log(path, logs.read_mapping(pairs))
-    suite = load_suite(project, pick_suite(project, name))
-    if not (shared["rubric"] or log.columns.keys() & {"output", "correction"}):
-        fix = "name the right answers with --map correction=COLUMN, or give a --rubric"
-        raise UsageError(Problem(f"has nothing to check answers by; {fix}", str(path)))
-    found = list(logs.drafts(log, suite, expect or "exact", **shared))
-    cases, skipped = (
-        [one for one in found if isinstance(one, NewCase)],
-        [one for one in found if isinstance(one, logs.Skipped)],
-    )
-    change = adding(suite.name, cases)
-    change.tried(project)
-    if not dry_run:
-        change.write(project)
+    suite = load_suite(project, name)
+    cases, skipped = logs.import_log(project, suite, log, dry_run, **flags)
     files = [case.file(suite.name) for case in cases]
     if as_json:
         facts = {"suite": suite.name, "written": not dry_run, "columns": log.columns, "drafts": files}
@@ -104,19 +84,9 @@ def _import_log(
 
 
 def _import_promptfoo(path: Path, name: str, use_vars: bool, dry_run: bool, as_json: bool) -> None:
-    from casewatch.tools.importers.promptfoo.config import import_config
+    from casewatch.tools.importers.promptfoo.config import import_promptfoo
 
-    check_name(name)
-    if "/" in name:
-        raise UsageError("a suite is one folder in evals/, so its name has no /")
-    here = Path.cwd().resolve()
-    started = any((folder / "evals").is_dir() for folder in (here, *here.parents))
-    project = find_project() if started else Project(here, dict(os.environ))
-    exists = started and name in suites_on_disk(project)
-    found = import_config(path, project.root, name, load_suite(project, name) if exists else None, use_vars)
-    found.change.tried(project)
-    if not dry_run:
-        found.change.write(project)
+    found = import_promptfoo(path, name, use_vars, dry_run)
     gated = [one.case.file(name) for one in found.cases if not one.gaps]
     drafts = [{"file": one.case.file(name), "not_carried": one.gaps} for one in found.cases if one.gaps]
     if as_json:

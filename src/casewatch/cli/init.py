@@ -24,9 +24,9 @@ _MOST_NAMES = 10  # of one folder; past this they are counted
 @click.option("--name", metavar="SUITE", help="The name of your system's suite.  [default: app]")
 @json_option
 def init_command(preset: str | None, name: str | None, as_json: bool, **system: str | None) -> int:
-    """Lay the kit and the CI jobs into this folder. Nothing is overwritten.
+    """Create the starter files and the CI jobs in this folder. Nothing is overwritten.
 
-    It comes with the support example, with a PRESET (agent, image2meta, query2rank, text2json), or with a suite for
+    They come with the support example, with a PRESET (agent, image2meta, query2rank, text2json), or with a suite for
     your own system.
 
     \b
@@ -38,7 +38,7 @@ def init_command(preset: str | None, name: str | None, as_json: bool, **system: 
       casewatch init --model llama3 --base-url http://localhost:11434/v1
     """
     from casewatch.tools.init.own_suite import Own
-    from casewatch.tools.init.scaffold import lay
+    from casewatch.tools.init.scaffold import create_starter_files
 
     kinds = [f"--{kind}" for kind, value in system.items() if value is not None and kind != "base_url"]
     if len(starts := kinds + ([preset] if preset else [])) > 1:
@@ -47,15 +47,17 @@ def init_command(preset: str | None, name: str | None, as_json: bool, **system: 
         raise UsageError("--base-url goes with --model; for a server of your own, use --http")
     if name is not None and not kinds:
         raise UsageError("--name goes with --python, --command, --http or --model")
-    laid = lay(Path.cwd().resolve(), preset, Own(**system) if kinds else None, "app" if name is None else name)
+    result = create_starter_files(
+        Path.cwd().resolve(), preset, Own(**system) if kinds else None, "app" if name is None else name
+    )
     if as_json:
-        print_json(laid)
+        print_json(result)
         return 0
-    _list("Wrote", laid.written)
-    _list("Kept, as they were there already", laid.kept)
-    for text in filter(None, (laid.about, "\n".join(laid.notes))):
+    _list("Wrote", result.written)
+    _list("Kept, as they were there already", result.kept)
+    for text in filter(None, (result.about, "\n".join(result.notes))):
         say(f"\n{text}")
-    say(f"\nNext: {laid.next}", bold=True)
+    say(f"\nNext: {result.next}", bold=True)
     return 0
 
 

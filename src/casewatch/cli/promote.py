@@ -3,13 +3,10 @@
 import click
 
 from casewatch.cli.output import json_option, print_json
-from casewatch.core.errors import UsageError
 from casewatch.core.project import find_project
-from casewatch.core.words import plural, some
-from casewatch.loading.selection import choose, read_targets
-from casewatch.loading.suites import load_suites
+from casewatch.core.words import plural
 from casewatch.reporting.console import say
-from casewatch.tools.cases.promotion import plan_promotion
+from casewatch.tools.cases.promotion import promote_drafts
 
 
 @click.command("promote")
@@ -24,20 +21,7 @@ def promote_command(targets: tuple[str, ...], tags: tuple[str, ...], as_json: bo
       casewatch promote support/late-refund
       casewatch promote evals/support/drafts --tag refunds
     """
-    project = find_project()
-    wanted = read_targets(project, targets)
-    suites = load_suites(project, wanted.suites)
-    drafts = {name: [case for case in cases if case.draft] for name, cases in choose(suites, wanted, tags).items()}
-    if not any(drafts.values()):
-        raise UsageError(f"there is no draft{' among these cases' if targets or tags else ''} to promote")
-    if not (targets or tags):
-        names = [f"{name}/{case.id}" for name, cases in drafts.items() for case in cases]
-        raise UsageError(f"name the drafts to promote, or their suite for all of them: {some(names)}")
-    plans = [plan_promotion(project, suite, drafts[suite.name]) for suite in suites]
-    for plan in plans:
-        plan.change.write(project)
-    moved = [{"suite": p.change.suite, "id": c.id, "from": c.file, "file": new} for p in plans for c, new in p.moves]
-    refused = [{"suite": p.change.suite, "id": c.id, "file": c.file, "why": why} for p in plans for c, why in p.refused]
+    moved, refused = promote_drafts(find_project(), targets, tags)
     if as_json:
         print_json({"promoted": moved, "refused": refused})
     else:

@@ -1,20 +1,14 @@
 """`prune`."""
 
 import click
-from msgspec.structs import replace
 
 from casewatch.cli.output import apply_option, json_option, print_json
 from casewatch.core.errors import UsageError
-from casewatch.core.files import write_whole
 from casewatch.core.project import find_project
 from casewatch.core.words import percent, plural
-from casewatch.history import trends
-from casewatch.history.store import open_history
-from casewatch.loading.selection import read_targets
-from casewatch.loading.suites import load_suites
 from casewatch.reporting.console import say
-from casewatch.tools.cases import prune
-from casewatch.tools.cases.changes import Edits, Files
+from casewatch.tools.cases.changes import Edits
+from casewatch.tools.cases.prune import Pruning, prune_suites
 
 
 @click.command("prune")
@@ -28,7 +22,7 @@ from casewatch.tools.cases.changes import Edits, Files
 def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: bool, as_json: bool) -> None:
     """Propose cases that have passed every run for six months, and nearly repeat another.
 
-    Never a critical case, nor the last of a tag or of a group of twins.
+    Never a critical case, nor the last of a tag or of a group of near-duplicates.
 
     \b
     Example:
@@ -36,32 +30,7 @@ def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: b
     """
     if not 0 < similarity <= 1:
         raise UsageError(f"--similarity is {similarity:g}, but is a share above 0 and up to 1, such as 0.9")
-    project = find_project()
-    targets = read_targets(project, names)
-    if targets.narrowed:
-        raise UsageError("twins are looked for in a whole suite; name suites, not cases")
-    files = Files(project.root)
-    suites = load_suites(project, tree=files)  # all of them, since any may refer to a file of these
-    shared = prune.shared_files(suites, files)
-    notes: list[str] = []
-    with open_history(project.reports, notes) as history:
-        past = [
-            (suite, trends.streaks(history, suite.name), trends.days_covered(history, suite.name))
-            for suite in suites
-            if suite.name in targets.parts
-        ]
-    prunings = []
-    for suite, streaks, covered in past:
-        pruning = prune.propose(suite, streaks, shared, days, similarity)
-        prunings.append(replace(pruning, notes=[short]) if (short := prune.too_little(*covered, days)) else pruning)
-    edits = prune.edits_for(project, suites, files, prunings)
-    if apply and edits:
-        prune.prove(project, suites, prunings, edits)
-        for name, data in edits.items():
-            if data is None:
-                (project.root / name).unlink()
-            else:
-                write_whole(project.root / name, data)
+    prunings, edits, notes = prune_suites(find_project(), names, days, similarity, apply)
     removed = [name for name, data in edits.items() if data is None]
     if as_json:
         files_touched = {"removed_files": removed, "edited_files": [name for name in edits if edits[name]]}
@@ -79,7 +48,7 @@ def prune_command(names: tuple[str, ...], days: int, similarity: float, apply: b
         say(f"Removed {count}." if apply else f"Nothing was changed; to remove {count}, add --apply.")
 
 
-def _show(pruning: prune.Pruning, days: int, edits: Edits) -> None:
+def _show(pruning: Pruning, days: int, edits: Edits) -> None:
     steady = f"{pruning.steady:,} of {plural(pruning.total, 'case')} passed every run for {plural(days, 'day')}"
     say(f"{pruning.suite}: {steady}; {len(pruning.proposed) or 'none'} can go.", bold=True)
     lines = [

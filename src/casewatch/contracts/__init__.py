@@ -7,14 +7,13 @@
 Bad input raises `UsageError`, whose `problems` each have a message, a file and a line.
 """
 
-from casewatch.contracts.as_json import verdict_json
-from casewatch.contracts.as_junit import verdict_junit
 from casewatch.contracts.checking import Verdict, check
 from casewatch.contracts.decision import Decision, Outcome
 from casewatch.contracts.diffing import ContractDiff, ResultsDiff, diff_contracts, diff_results
 from casewatch.contracts.formatting import format_decision
 from casewatch.contracts.judging import evaluate
 from casewatch.contracts.model import Contract, EvalResult, Signal
+from casewatch.contracts.outputs import verdict_json, verdict_junit
 from casewatch.contracts.parsing import inspect_contract, load_contract, parse_contract
 from casewatch.contracts.reading import load_results, parse_signals
 from casewatch.core.errors import UsageError

@@ -35,12 +35,7 @@ class _Item(NamedTuple):
         value = self.value
         for step in steps:
             value = value[step]
-        if (typed := self.document.convert(value, kind, (*self.path, *steps))) is None:
-            raise UsageError(*self.document.problems)
-        return typed
-
-    def refusal(self, message: str) -> UsageError:
-        return UsageError(Problem(message, self.document.file))
+        return self.document.require(value, kind, (*self.path, *steps))
 
 
 def adapt(document: Document, adapter: str | None = None) -> list[EvalResult]:
@@ -112,7 +107,8 @@ def refuse_unfinished_run(document: Document) -> None:
 def _casewatch(item: _Item) -> list[EvalResult]:
     run = item.read(_Run)
     if run.schema != SCHEMA:
-        raise item.refusal(f"has schema {run.schema}, and this casewatch reads schema {SCHEMA}")
+        message = f"has schema {run.schema}, and this casewatch reads schema {SCHEMA}"
+        raise UsageError(Problem(message, item.document.file))
     notes: tuple[str, ...] = () if run.status == "PASS" else (f"the run's own verdict was {run.status}",)
     if run.classification == "experiment":
         notes += ("the run was an experiment, with other settings than its suite's",)
@@ -158,10 +154,10 @@ def _promptfoo(item: _Item) -> list[EvalResult]:
     rows = run.results
     if not rows:
         return [EvalResult("promptfoo", {}, empty="the file has no results")]
-    named = _gathered(pair for row in rows for pair in (row.named_scores or {}).items())
+    named = _group_values(pair for row in rows for pair in (row.named_scores or {}).items())
     metrics = {f"avg_{key}": _mean(scores) for key, scores in named.items()}
     metrics |= _rates(sum(row.success for row in rows), len(rows), "tests")
-    own = _gathered((key, getattr(row, key)) for row in rows for key in ("score", "latency_ms", "cost"))
+    own = _group_values((key, getattr(row, key)) for row in rows for key in ("score", "latency_ms", "cost"))
     metrics |= {f"avg_{key}": _mean(values) for key, values in own.items()}
     if scores := own.get("score"):
         metrics |= {"min_score": min(scores), "max_score": max(scores)}
@@ -171,7 +167,7 @@ def _promptfoo(item: _Item) -> list[EvalResult]:
         metrics["total_cost"] = math.fsum(costs)
     usage = (run.stats and run.stats.token_usage) or {}
     metrics |= {f"{key}_tokens": usage[key] for key in ("total", "prompt", "completion") if is_number(usage.get(key))}
-    skipped = _skipped(own | named, len(rows))
+    skipped = _count_skipped(own | named, len(rows))
     return [EvalResult("promptfoo", dict(metrics), item.value.get("evalId"), rows=len(rows), skipped=skipped)]
 
 
@@ -201,16 +197,18 @@ def _is_langsmith(keys: dict[str, Json]) -> bool:
 def _langsmith(item: _Item) -> list[EvalResult]:
     run = item.read(_LangSmith)
     given = {key: value for key, value in (run.aggregate_feedback or {}).items() if value is not None}
-    scores = _gathered((one.key, one.score) for row in run.results for one in row.feedback or ())
+    scores = _group_values((one.key, one.score) for row in run.results for one in row.feedback or ())
     averaged = {key: values for key, values in scores.items() if not given.get(key)}
-    averaged |= _gathered(("execution_time", row.execution_time) for row in run.results)
+    averaged |= _group_values(("execution_time", row.execution_time) for row in run.results)
     metrics: dict[str, Metric] = {**given, **{f"avg_{key}": _mean(values) for key, values in averaged.items()}}
     if "execution_time" in averaged:
         metrics["total_examples"] = len(run.results)
     if run.examples is not None:
         metrics["dataset_size"] = len(run.examples)
     run_id, rows = (run.run_metadata or {}).get("run_name"), len(run.results)
-    return [EvalResult(run.name or "langsmith", metrics, run_id, rows=rows or None, skipped=_skipped(averaged, rows))]
+    return [
+        EvalResult(run.name or "langsmith", metrics, run_id, rows=rows or None, skipped=_count_skipped(averaged, rows))
+    ]
 
 
 class _OpenEvalsRow(Struct):
@@ -249,11 +247,11 @@ def _openevals(item: _Item) -> list[EvalResult]:
         metrics |= {key: rates[key] for key in ("pass_rate", "fail_rate")}
     stated = {f"{key}_examples": getattr(summary, key) for key in ("total", "passed", "failed")}
     metrics |= {key: value for key, value in {"accuracy": summary.accuracy, **stated}.items() if value is not None}
-    scores = _gathered(pair for row in run.results for pair in (row.scores or {}).items())
+    scores = _group_values(pair for row in run.results for pair in (row.scores or {}).items())
     scores = {key: values for key, values in scores.items() if not (metrics.get(key) or metrics.get(f"avg_{key}"))}
     for key, values in scores.items():
         metrics |= {f"avg_{key}": _mean(values), f"min_{key}": min(values), f"max_{key}": max(values)}
-    skipped = _skipped(scores, rows)
+    skipped = _count_skipped(scores, rows)
     if "pass_rate" not in metrics and (verdicts := [row.passed for row in run.results if row.passed is not None]):
         metrics |= _rates(sum(verdicts), len(verdicts), "examples")
         skipped |= {"pass_rate": rows - len(verdicts)} if len(verdicts) < rows else {}
@@ -269,7 +267,7 @@ def _first_result(keys: dict[str, Json]) -> dict[str, Json]:
     return next(iter(_objects(keys.get("results"))), {})
 
 
-def _gathered(pairs: Iterable[tuple[str, float | None]]) -> dict[str, list[float]]:
+def _group_values(pairs: Iterable[tuple[str, float | None]]) -> dict[str, list[float]]:
     values = defaultdict(list)
     for key, value in pairs:
         if value is not None:
@@ -277,7 +275,7 @@ def _gathered(pairs: Iterable[tuple[str, float | None]]) -> dict[str, list[float
     return dict(values)
 
 
-def _skipped(averaged: dict[str, list[float]], rows: int) -> dict[str, int]:
+def _count_skipped(averaged: dict[str, list[float]], rows: int) -> dict[str, int]:
     return {f"avg_{key}": rows - len(values) for key, values in averaged.items() if len(values) < rows}
 
 

@@ -33,7 +33,7 @@ def csv_value(text: str) -> Cell:
     text = text.strip()
     if _PLAIN.fullmatch(text):
         return float(text)
-    if _SEPARATED.fullmatch(text) and (number := _separated(text)) is not None:
+    if _SEPARATED.fullmatch(text) and (number := _parse_separated(text)) is not None:
         return number
     return _WORDS.get(text.lower(), text)
 
@@ -46,7 +46,7 @@ def number_in(text: str) -> float | None:
         return None
     if not separated or separated.end() <= plain.end():
         return float(plain[0])
-    if (number := _separated(separated[0])) is None:
+    if (number := _parse_separated(separated[0])) is None:
         raise AmbiguousNumber(text)
     return number
 
@@ -60,7 +60,7 @@ def is_wordy(text: str) -> bool:
     return isinstance(value := csv_value(text), str) and not _PLAIN.match(_narrow(value))
 
 
-def _separated(text: str) -> float | None:
+def _parse_separated(text: str) -> float | None:
     """A number with a decimal comma or with groups of digits, where it can be read in only one way."""
     if _EITHER_WAY.fullmatch(text):
         return None
@@ -73,7 +73,7 @@ def passes(value: Metric) -> bool:
     return _narrow(value).lower() in _PASSING if isinstance(value, str) else value > 0
 
 
-class Tally:
+class ColumnValues:
     """One column under one filter, gathered in batches. Only its numbers are kept, at eight bytes each."""
 
     def __init__(self, aggregates: Sequence[Aggregate]) -> None:

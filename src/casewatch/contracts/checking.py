@@ -15,7 +15,7 @@ from casewatch.contracts.judging import evaluate
 from casewatch.contracts.model import Contract, EvalResult
 from casewatch.contracts.parsing import parse_contract
 from casewatch.contracts.reading import Reading, parse_signals, read_results
-from casewatch.contracts.records import Inputs, Record, Review, commit, joint_hash, now, standing_review
+from casewatch.contracts.records import DecisionRecord, Inputs, Review, commit, find_review, joint_hash, now
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import decode, read_bytes
 from casewatch.core.results import EXIT_CODES, Status, worst
@@ -39,8 +39,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
         return EXIT_CODES[self.status]
 
     @property
-    def record(self) -> Record:
-        return Record(
+    def record(self) -> DecisionRecord:
+        return DecisionRecord(
             commit=commit(),
             environment=self.inputs.environment,
             decision=self.status,
@@ -64,14 +64,14 @@ def check(
     reviews: Paths = (),
 ) -> Verdict:
     """Apply contracts to results files. Writes nothing; raises UsageError where `casewatch check` exits 3."""
-    contracts, results, baseline, signals = map(_listed, (contracts, results, baseline, signals))
+    contracts, results, baseline, signals = map(_as_paths, (contracts, results, baseline, signals))
     if not contracts:
         raise UsageError("there is no contract to apply")
     notes = []
     if allow_missing_baseline:
         notes = [f"{path} does not exist, which is allowed" for path in baseline if not os.path.exists(path)]
         baseline = [path for path in baseline if os.path.exists(path)]
-    contract_files, signal_files = _texts(contracts), _texts(signals)
+    contract_files, signal_files = _read_texts(contracts), _read_texts(signals)
     parsed = [parse_contract(text, path) for path, text, _ in contract_files]
     raised = [signal for path, text, _ in signal_files for signal in parse_signals(text, path)]
     current, eval_hash = _read(results, parsed, adapter)
@@ -92,7 +92,7 @@ def check(
     status = worst(decision.status for decision in decisions)
     named = len(decisions) > 1
     summary = "; ".join(f"{one.contract.name}: " * named + one.summary for one in decisions if one.status == status)
-    review, stale = standing_review(_listed(reviews), inputs)
+    review, stale = find_review(_as_paths(reviews), inputs)
     if review and status == "BLOCK" and review.decision == "approved":
         notes.append(f"{review.by} approved this, but no approval lifts a BLOCK")
     reviewed: Status = (
@@ -112,11 +112,11 @@ def check(
     )
 
 
-def _listed(paths: Paths) -> list[str]:
+def _as_paths(paths: Paths) -> list[str]:
     return [str(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
-def _texts(paths: Sequence[str]) -> list[tuple[str, str, str]]:
+def _read_texts(paths: Sequence[str]) -> list[tuple[str, str, str]]:
     files = ((path, read_bytes(path)) for path in paths)
     return [(path, decode(data, path), hashlib.sha256(data).hexdigest()) for path, data in files]
 

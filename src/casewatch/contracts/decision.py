@@ -4,7 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from casewatch.contracts.model import STATUS, Action, Comparison, Contract, EvalResult, Rule, Signal, SignalCondition
+from casewatch.contracts.model import (
+    STATUS,
+    Action,
+    Contract,
+    EvalResult,
+    MetricCondition,
+    Rule,
+    Signal,
+    SignalCondition,
+)
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import Status
 from casewatch.core.rules import Metric
@@ -57,15 +66,15 @@ class Decision(Struct, frozen=True, kw_only=True):
         return [outcome for outcome in self.outcomes if not outcome.met]
 
 
-def shown(value: Json) -> str:
+def format_value(value: Json) -> str:
     # Twelve digits hide a float's noise, and still show why a value a hair short fails.
     return f"{value:.12g}" if isinstance(value, float) else excerpt(value, 60)
 
 
-def rule_in_words(rule: Comparison) -> str:
-    reference = shown(rule.threshold) if rule.baseline == "fixed" else rule.baseline
+def rule_in_words(rule: MetricCondition) -> str:
+    reference = format_value(rule.threshold) if rule.baseline == "fixed" else rule.baseline
     return f"{rule.metric} {rule.operator} {reference}" + (
-        f" (max_delta {shown(rule.tolerance)})" * bool(rule.tolerance)
+        f" (max_delta {format_value(rule.tolerance)})" * bool(rule.tolerance)
     )
 
 
@@ -73,4 +82,4 @@ def signal_in_words(wanted: SignalCondition) -> str:
     subject = " ".join(filter(None, ("a", wanted.type, "signal", wanted.name and f'"{wanted.name}"')))
     if wanted.operator is None:
         return f"{subject} is present"
-    return f"{subject} has {wanted.field or 'value'} {wanted.operator} {shown(wanted.value)}"
+    return f"{subject} has {wanted.field or 'value'} {wanted.operator} {format_value(wanted.value)}"

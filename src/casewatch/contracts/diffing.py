@@ -79,7 +79,7 @@ def diff_results(
         if metric in lower_is_better and metric in higher_is_better:
             raise UsageError(f'"{metric}" cannot be better both lower and higher')
     given = dict.fromkeys(lower_is_better, "<") | dict.fromkeys(higher_is_better, ">")
-    before, after = (_numbered((result.eval_name, result) for result in side) for side in (previous, current))
+    before, after = (_number_repeats((result.eval_name, result) for result in side) for side in (previous, current))
     changes = {}
     for name, result in after.items():
         old = before[name].metrics if name in before else {}
@@ -135,7 +135,7 @@ def _change(metric: str, previous: Metric | None, current: Metric | None, sense:
     return MetricChange(metric, previous, current, delta, direction)
 
 
-def _numbered(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+def _number_repeats(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     """By name, with `#2` after a name's second use, so that none hides another."""
     seen: Counter[str] = Counter()
     named = {}
@@ -155,18 +155,22 @@ def diff_contracts(previous: Contract, current: Contract) -> ContractDiff:
 def _fields(value: Json) -> Json:
     if isinstance(value, msgspec.Struct):
         fields = ((field.encode_name, getattr(value, field.name)) for field in msgspec.structs.fields(value))
-        return {camel(key): _keyed(key, item) for key, item in fields if item is not msgspec.UNSET and item is not None}
+        return {
+            camel(key): _key_by_name(key, item)
+            for key, item in fields
+            if item is not msgspec.UNSET and item is not None
+        }
     return {key: _fields(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _keyed(key: str, items: Json) -> Json:
+def _key_by_name(key: str, items: Json) -> Json:
     if not isinstance(items, tuple):
         return _fields(items)
     if key == "metrics":
         items = [Column(item) if isinstance(item, str) else item for item in items]
     # Policy rules have no name, and their order matters.
     names = (getattr(item, "metric", None) or getattr(item, "name", str(index)) for index, item in enumerate(items))
-    return _numbered(zip(names, map(_fields, items), strict=True))
+    return _number_repeats(zip(names, map(_fields, items), strict=True))
 
 
 def _differences(field: str, previous: Json, current: Json) -> Iterator[FieldChange]:

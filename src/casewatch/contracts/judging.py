@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from casewatch.contracts.decision import WHOLE_EVAL, Decision, Outcome, PolicyStep, shown
+from casewatch.contracts.decision import WHOLE_EVAL, Decision, Outcome, PolicyStep, format_value
 from casewatch.contracts.evidence import Evidence, difference, refuse_doubts, why_missing
 from casewatch.contracts.model import Action, Contract, EvalResult, RequiredEval, Rule, Signal
 from casewatch.contracts.parsing import unknown_environment
@@ -75,17 +75,17 @@ def _outcome(rule: Rule, action: Action, result: EvalResult, evidence: Evidence)
     reference = next(iter(unmet or references), None)
     delta = difference(actual, reference)
     met = actual is not None and not unmet and (reference is not None or evidence.first_run)
-    explanation = f"{rule.metric} is {shown(actual)}"
+    explanation = f"{rule.metric} is {format_value(actual)}"
     if actual is None:
         explanation = why_missing(rule.metric, [result])
     elif reference is None:
         explanation += f", {'and' if met else 'but'} {evidence.why_no_reference(rule, result)}"
         explanation += ", which is allowed" if met else " (for a first run, see allow_missing_baseline)"
     else:
-        explanation += f", which is{'' if met else ' not'} {rule.operator} {shown(reference)}"
+        explanation += f", which is{'' if met else ' not'} {rule.operator} {format_value(reference)}"
         if rule.baseline != "fixed":
             change = "" if delta is None else f"; change {round(delta, 12):+.12g}"
-            allowed = f", max_delta {shown(rule.tolerance)}" if rule.tolerance and delta is not None else ""
+            allowed = f", max_delta {format_value(rule.tolerance)}" if rule.tolerance and delta is not None else ""
             explanation += f" ({rule.baseline}{change}{allowed})"
         if delta is None and not met and rule.operator not in ("==", "!="):
             explanation += ": only numbers have an order"

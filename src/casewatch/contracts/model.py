@@ -1,4 +1,4 @@
-"""The nouns of a release contract, as its file spells them, and the evidence that it is applied to."""
+"""The nouns of a release contract, as its file spells them, and the results and signals that it is applied to."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -30,7 +30,7 @@ class _Part(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     pass
 
 
-class Comparison(_Part, frozen=True):
+class MetricCondition(_Part, frozen=True):
     metric: Name
     operator: Operator
     baseline: Literal["fixed", "previous", "main"]
@@ -43,7 +43,7 @@ class Comparison(_Part, frozen=True):
         return 0.0 if self.baseline == "fixed" else abs(self.max_delta or 0.0)
 
 
-class Rule(Comparison, frozen=True):
+class Rule(MetricCondition, frozen=True):
     action: Action | None = None  # in place of `on_violation.action`
 
 
@@ -123,7 +123,7 @@ class SignalCondition(_Part, frozen=True):
 
 
 class When(_Part, frozen=True):
-    eval: Comparison | None = None
+    eval: MetricCondition | None = None
     signal: SignalCondition | None = None
 
 

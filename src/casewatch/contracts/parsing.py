@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from msgspec import UNSET
 
-from casewatch.contracts.model import STANDARD_ENVIRONMENTS, Comparison, Contract, PolicyRule, Source, camel
+from casewatch.contracts.model import STANDARD_ENVIRONMENTS, Contract, MetricCondition, PolicyRule, Source, camel
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import read_text
 from casewatch.core.rules import Operator
@@ -27,6 +27,9 @@ class Finding(NamedTuple):
     path: str
     problem: Problem
 
+    def as_json(self) -> Json:
+        return {"path": self.path, "message": self.problem.message, "code": self.code, "line": self.problem.line}
+
 
 class Inspection(NamedTuple):
     contract: Contract | None  # None where it cannot be applied
@@ -41,31 +44,33 @@ class _ContractDocument(Document):
         super().__init__(None, source.file, source.text)
         self.findings = [Finding("invalid", "", problem) for problem in source.problems]
         self.typed: dict[KeyPath, KeyPath] = {}
-        self.value = self._respelt(source.value, (), ())
+        self.value = self._normalize_keys(source.value, (), ())
 
     def finding(self, path: KeyPath, message: str, code: str) -> Finding:
         typed = self.typed.get(path, path)
         return Finding(code, dotted(typed), Problem(message, self.file, self._find(typed)[0]))
 
     def refuse(self, path: KeyPath, message: str, code: str = "invalid") -> None:
-        if path[-1:] == ("operator",) and " cannot be " in message:
-            # The nearest spelling of "=>" is ">", which is another rule.
-            message = f"{message.rpartition(';')[0]}; choose from {', '.join(get_args(Operator))}, in quotes"
         self.findings.append(self.finding(path, message, code))
         self.problems.append(self.findings[-1].problem)
 
-    def _respelt(self, value: Json, path: KeyPath, typed: KeyPath) -> Json:
+    def _suggest_value(self, path: KeyPath, value: str, choices: list[str]) -> str:
+        if path[-1:] == ("operator",):  # the nearest spelling of "=>" is ">", which is another rule
+            return f"; choose from {', '.join(get_args(Operator))}, in quotes"
+        return suggest(value, choices)
+
+    def _normalize_keys(self, value: Json, path: KeyPath, typed: KeyPath) -> Json:
         self.typed[path] = typed
         parent = path[-1] if path else None
         if isinstance(value, list):
-            return [self._respelt(item, (*path, index), (*typed, index)) for index, item in enumerate(value)]
+            return [self._normalize_keys(item, (*path, index), (*typed, index)) for index, item in enumerate(value)]
         if isinstance(value, dict):
             mapping = {}
             for key, item in value.items():
                 name = _SNAKE[key] if key in _SNAKE and parent not in _USERS_OWN_KEYS else key
                 if name in mapping:
                     self.refuse((*path, name), f'"{name}" and "{camel(name)}" are the same key; keep one')
-                mapping[name] = self._respelt(item, (*path, name), (*typed, key))
+                mapping[name] = self._normalize_keys(item, (*path, name), (*typed, key))
             return mapping
         if isinstance(value, str) and parent in ("threshold", "max_delta"):
             with suppress(ValueError):
@@ -100,8 +105,21 @@ def inspect_contract(path: str | Path) -> Inspection:
         if name in names[:index]:
             message = f'the eval "{name}" is listed twice; join its rules'
             document.refuse(("required_evals", index, "name"), message, "duplicate_eval_name")
-    warnings = [document.finding(*warning) for warning in _warnings(contract)]
+    warnings = [document.finding(*warning) for warning in _find_warnings(contract)]
     return Inspection(None if document.findings else contract, document.findings, warnings)
+
+
+def outline_contract(contract: Contract) -> Json:
+    """Geval's summary of a valid contract."""
+    kind = "policy-based" if contract.policy else "eval-based"
+    outline: Json = {"name": contract.name, "environment": contract.environment, "type": kind}
+    if contract.required_evals:
+        outline["requiredEvals"] = len(contract.required_evals)
+        outline["totalRules"] = sum(len(required.rules) for required in contract.required_evals)
+    if contract.policy:
+        outline["policyRules"] = len(list(policy_rules(contract)))
+        outline["environments"] = list(contract.policy.environments)
+    return outline
 
 
 def unknown_environment(contract: Contract, environment: str) -> str | None:
@@ -121,7 +139,7 @@ def policy_rules(contract: Contract) -> Iterator[tuple[KeyPath, PolicyRule]]:
                 yield ("policy", "environments", name, "rules", index), rule
 
 
-def comparisons(contract: Contract) -> Iterator[Comparison]:
+def comparisons(contract: Contract) -> Iterator[MetricCondition]:
     yield from (rule for required in contract.required_evals for rule in required.rules)
     yield from (rule.when.eval for _, rule in policy_rules(contract) if rule.when.eval)
 
@@ -147,7 +165,7 @@ def _check_rules(document: _ContractDocument, contract: Contract) -> None:
             _check_comparison(document, rule, ("required_evals", index, "rules", position))
 
 
-def _check_comparison(document: _ContractDocument, rule: Comparison, path: KeyPath) -> None:
+def _check_comparison(document: _ContractDocument, rule: MetricCondition, path: KeyPath) -> None:
     if rule.baseline == "fixed" and rule.threshold is None:
         document.refuse(path, f'the fixed rule on "{rule.metric}" needs a "threshold"', "missing_threshold")
     for key, number in (("threshold", rule.threshold), ("max_delta", rule.max_delta)):
@@ -195,7 +213,7 @@ def _check_source(document: _ContractDocument, source: Source, path: KeyPath) ->
         document.refuse((*path, "csv"), '"delimiter" and "quote" must differ')
 
 
-def _warnings(contract: Contract) -> Iterator[tuple[KeyPath, str, str]]:
+def _find_warnings(contract: Contract) -> Iterator[tuple[KeyPath, str, str]]:
     for index, required in enumerate(contract.required_evals):
         for position, rule in enumerate(required.rules):
             path = ("required_evals", index, "rules", position)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from casewatch.contracts.decision import PolicyStep, rule_in_words, shown, signal_in_words
+from casewatch.contracts.decision import PolicyStep, format_value, rule_in_words, signal_in_words
 from casewatch.contracts.evidence import Evidence, difference, why_missing
-from casewatch.contracts.model import STATUS, Comparison, Contract, PolicyRule, Signal, SignalCondition
+from casewatch.contracts.model import STATUS, Contract, MetricCondition, PolicyRule, Signal, SignalCondition
 from casewatch.contracts.parsing import policy_rules
 from casewatch.core.results import worst
 from casewatch.core.rules import Metric, Operator, holds
@@ -51,7 +51,7 @@ def _try(place: str, rule: PolicyRule, contract: Contract, evidence: Evidence) -
     return PolicyStep(place, "matched", status, f"{reason} ({words})" if reason else words, reason)
 
 
-def _metric_matches(condition: Comparison, evidence: Evidence, permits: bool) -> tuple[bool, str]:
+def _metric_matches(condition: MetricCondition, evidence: Evidence, permits: bool) -> tuple[bool, str]:
     """A rule that permits needs every result to match, and one that restricts needs any: no file hides another."""
     names = {result.eval_name for result in evidence.results if condition.metric in (*result.metrics, *result.absent)}
     gaps = [] if names else [why_missing(condition.metric, evidence.results)]
@@ -60,22 +60,22 @@ def _metric_matches(condition: Comparison, evidence: Evidence, permits: bool) ->
         if (actual := result.metrics.get(condition.metric)) is None:
             gaps.append(why_missing(condition.metric, [result]))
             continue
-        words = f"{result.eval_name} at {shown(actual)}"
+        words = f"{result.eval_name} at {format_value(actual)}"
         references = evidence.references(condition, result)
         if not references and not evidence.first_run:
             gaps.append(evidence.why_no_reference(condition, result))
         for reference in references:
             if condition.operator not in ("==", "!=") and difference(actual, reference) is None:
-                gaps.append(f"{shown(actual)} and {shown(reference)} are not both numbers")
+                gaps.append(f"{format_value(actual)} and {format_value(reference)} are not both numbers")
             elif _triggers(actual, condition, reference, permits) != permits:
-                return not permits, words + f" against {shown(reference)}" * (condition.baseline != "fixed")
+                return not permits, words + f" against {format_value(reference)}" * (condition.baseline != "fixed")
         seen.append(words)
     if gaps:
         raise _Unknown(gaps[0])
     return permits, ", ".join(seen)
 
 
-def _triggers(actual: Metric, condition: Comparison, reference: Metric, permits: bool) -> bool:
+def _triggers(actual: Metric, condition: MetricCondition, reference: Metric, permits: bool) -> bool:
     if permits:
         return holds(actual, condition.operator, reference, condition.tolerance)
     # The tolerance is on the release's side: `<` with 0.05 restricts a fall of more than 0.05.
@@ -106,5 +106,5 @@ def _compares(value: Json, operator: Operator, wanted: Metric | None) -> bool:
         except ValueError:
             return False
     elif isinstance(value, str) or isinstance(wanted, str):
-        value, wanted = (shown(side) if isinstance(side, float) else as_text(side) for side in (value, wanted))
+        value, wanted = (format_value(side) if isinstance(side, float) else as_text(side) for side in (value, wanted))
     return holds(value, operator, wanted)

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from casewatch.contracts.adapters import ADAPTERS, Unrecognised, adapt, refuse_unfinished_run
-from casewatch.contracts.csv_table import csv_table
 from casewatch.contracts.model import Contract, EvalResult, Signal, Source, Sources
 from casewatch.contracts.sources import summarise
-from casewatch.contracts.tables import json_table, jsonl_table
+from casewatch.contracts.tables import csv_table, json_table, jsonl_table
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import not_utf8, too_large
@@ -28,7 +27,7 @@ class Reading(NamedTuple):
     sha256: str
 
 
-class _Hashed(io.RawIOBase):
+class _HashingReader(io.RawIOBase):
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.hash = file, hashlib.sha256()
 
@@ -52,7 +51,7 @@ def read_results(path: str, sources: Sources, adapter: str | None) -> Reading:
         raise UsageError(f'unknown adapter "{adapter}"{suggest(adapter, ADAPTERS)}')
     try:
         with open(path, "rb") as file:
-            hashed = _Hashed(file)
+            hashed = _HashingReader(file)
             text = io.TextIOWrapper(io.BufferedReader(hashed), "utf-8-sig", newline="")
             return Reading(_results(text, path, sources, adapter), hashed.hash.hexdigest())
     except OSError as error:
@@ -114,12 +113,5 @@ def parse_signals(text: str, name: str = "signals.json") -> list[Signal]:
     document = parse_document(text, name)
     value = document.value
     if isinstance(value, dict) and "signals" in value:
-        signals = document.convert(value["signals"], list[Signal], ("signals",))
-    elif isinstance(value, list):
-        signals = document.convert(value, list[Signal])
-    else:
-        signal = document.convert(value, Signal)
-        signals = [signal] if signal else None
-    if signals is None or document.problems:
-        raise UsageError(*document.problems)
-    return signals
+        return document.require(value["signals"], list[Signal], ("signals",))
+    return document.require(value, list[Signal]) if isinstance(value, list) else [document.require(value, Signal)]

@@ -43,7 +43,7 @@ class Review(Struct, frozen=True, kw_only=True):
     evidence: tuple[str, ...] = ()
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class DecisionRecord(Struct, frozen=True, kw_only=True):
     schema: Literal[1] = 1
     commit: str | None = None
     environment: str | None = None
@@ -69,11 +69,11 @@ def joint_hash(hashes: Sequence[str]) -> str | None:
     return hashlib.sha256("\n".join(sorted(hashes)).encode()).hexdigest()
 
 
-def save(document: Record | Review, path: str | Path) -> None:
+def save(document: DecisionRecord | Review, path: str | Path) -> None:
     write_whole(Path(path), [msgspec.json.format(encode(redacted(document, keep=("inputs",)))), b"\n"])
 
 
-def review(record: Record, decision: Literal["approved", "rejected"], by: str, reason: str) -> Review:
+def review(record: DecisionRecord, decision: Literal["approved", "rejected"], by: str, reason: str) -> Review:
     """A person's answer to a recorded decision, bound to its inputs."""
     if record.inputs is None:
         raise UsageError(f"the check ended in an error, so nothing can be {decision}: {record.reason}")
@@ -86,7 +86,7 @@ def review(record: Record, decision: Literal["approved", "rejected"], by: str, r
     )
 
 
-def standing_review(paths: Iterable[str | Path], inputs: Inputs) -> tuple[Review | None, list[str]]:
+def find_review(paths: Iterable[str | Path], inputs: Inputs) -> tuple[Review | None, list[str]]:
     """The latest review of exactly these inputs, and a note on each that is of others."""
     binding, notes = [], []
     for path in paths:

@@ -7,8 +7,8 @@ from itertools import compress, islice
 
 from msgspec import UNSET
 
-from casewatch.contracts.cells import AmbiguousNumber, Cell, Tally, is_numeric
-from casewatch.contracts.model import Aggregate, Column, EvalResult, Filter, Fixed
+from casewatch.contracts.cells import AmbiguousNumber, Cell, ColumnValues, is_numeric
+from casewatch.contracts.model import Column, EvalResult, Filter, Fixed
 from casewatch.contracts.tables import Row, Table
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.redaction import excerpt
@@ -35,11 +35,8 @@ def summarise(table: Table) -> list[EvalResult]:
                 groups[name] = _Group(table, rows[0])
             groups[name].add(rows)
     if not groups:
-        return [
-            EvalResult(
-                naming.fixed if isinstance(naming, Fixed) else "eval", {}, file=table.file, empty=table.why_empty
-            )
-        ]
+        name = naming.fixed if isinstance(naming, Fixed) else "eval"
+        return [EvalResult(name, {}, file=table.file, empty=table.why_empty)]
     if "" in groups and len(groups) > 1:
         message = f'a row has nothing in the column "{naming}", so it belongs to no eval and no rule would see it'
         raise UsageError(Problem(message, table.file, _line(groups[""].first)))
@@ -55,41 +52,41 @@ class _Group:
         shared: dict[str, list[Column]] = defaultdict(list)
         for column in table.source.columns:
             shared[repr((column.column, column.filter))].append(column)
-        self.tallies = [(columns, Tally([one.aggregate for one in columns])) for columns in shared.values()]
+        self.by_column = [(columns, ColumnValues([one.aggregate for one in columns])) for columns in shared.values()]
 
     def add(self, rows: list[Row]) -> None:
         self.rows += len(rows)
         raw = dict(zip(self.table.wanted, zip(*rows, strict=True), strict=False))
-        typed = cache(lambda name: self.table.typed(name, raw[name]))
-        for (column, *_), tally in self.tallies:
-            cells = typed(column.column)
+        convert = cache(lambda name: self.table.convert(name, raw[name]))
+        for (column, *_), values in self.by_column:
+            cells = convert(column.column)
             if column.filter:
-                cells = list(compress(cells, map(_keeps(column.filter), typed(column.filter.column))))
+                cells = list(compress(cells, map(_keeps(column.filter), convert(column.filter.column))))
             try:
-                tally.add(cells)
+                values.add(cells)
             except AmbiguousNumber as error:
                 message = f'{excerpt(error.cell)} in the column "{column.column}" can be read as more than one number'
-                line = _line(rows[list(typed(column.column)).index(error.cell)])
+                line = _line(rows[list(convert(column.column)).index(error.cell)])
                 raise UsageError(Problem(f"{message}; write it as in 1250 or 1.25", self.table.file, line)) from None
             except OverflowError:
                 raise self._not_finite(column) from None
 
     def result(self, name: str) -> EvalResult:
         table, source = self.table, self.table.source
-        tallies = {column.name: tally for columns, tally in self.tallies for column in columns}
+        by_column = {column.name: values for columns, values in self.by_column for column in columns}
         metrics: dict[str, Metric] = {}
         absent, skipped = {}, {}
         for column in source.columns:
-            tally = tallies[column.name]
-            if cause := self._why_absent(column, tally):
+            values = by_column[column.name]
+            if cause := self._why_absent(column, values):
                 absent[column.name] = cause
                 continue
             try:
-                value = tally.value(column.aggregate)
+                value = values.value(column.aggregate)
             except OverflowError:
                 raise self._not_finite(column) from None
             metrics[column.name] = int(value) if value == round(value) and abs(value) < 2**53 else value
-            if unused := tally.rows - tally.used(column.aggregate):
+            if unused := values.rows - values.used(column.aggregate):
                 skipped[column.name] = unused
         notes = [] if name else [f'no row has a "{source.eval_name}", so the results are named "eval"']
         if table.overlong:
@@ -108,14 +105,14 @@ class _Group:
             doubt=table.doubt,
         )
 
-    def _why_absent(self, column: Column, tally: Tally) -> str | None:
+    def _why_absent(self, column: Column, values: ColumnValues) -> str | None:
         for name in (column.column, *([column.filter.column] if column.filter else ())):
             if name not in self.table.found:
                 return f'the file has no column "{name}"{suggest(name, self.table.columns)}'
-        if column.filter and not tally.rows:
+        if column.filter and not values.rows:
             return f'no row meets the filter on "{column.filter.column}"'
-        if not tally.used(column.aggregate):
-            return f'the column "{column.column}" holds no {_kind(column.aggregate)}'
+        if not values.used(column.aggregate):
+            return f'the column "{column.column}" holds no {"numbers" if is_numeric(column.aggregate) else "values"}'
         return None
 
     def _first(self, column: str | None) -> str | None:
@@ -134,10 +131,6 @@ def _keeps(test: Filter) -> Callable[[Cell], bool]:
         return equal != (test.equals is UNSET)
 
     return keeps
-
-
-def _kind(aggregate: Aggregate) -> str:
-    return "numbers" if is_numeric(aggregate) else "values"
 
 
 def _label(cell: Cell) -> str:

@@ -8,6 +8,7 @@ class Problem(NamedTuple):
     message: str
     file: str | None = None
     line: int | None = None
+    code: str = ""  # set where the program must tell this problem from others
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

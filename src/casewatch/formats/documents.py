@@ -1,7 +1,7 @@
 """A YAML or JSON file as a value that knows its lines, and that value as a typed struct."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import UnionType
@@ -51,9 +51,9 @@ class Document:
     def is_yaml(self) -> bool:
         return self.file.lower().endswith((".yaml", ".yml"))
 
-    def refuse(self, path: KeyPath, message: str) -> None:
+    def refuse(self, path: KeyPath, message: str, code: str = "") -> None:
         line = self.row or (self._find(path)[0] if len(self.text) <= _LINES_WITHIN else None)
-        self.problems.append(Problem(message, self.file, line))
+        self.problems.append(Problem(message, self.file, line, code))
         if len(self.problems) > MOST_PROBLEMS:
             raise too_many(self.problems)
 
@@ -99,8 +99,15 @@ class Document:
             known = len(self.problems)
             self._explain_parts(value, kind, path)
             if len(self.problems) == known:
-                self.refuse(path, _in_plain_words(str(error), value, kind, path))
+                self.refuse(path, self._reword(str(error), value, kind, path))
             return None
+
+    def require(self, value: Json, kind: type[T], path: KeyPath = ()) -> T:
+        """`value` as `kind`. Raises UsageError with every problem of the document, if it has any."""
+        converted = self.convert(value, kind, path)
+        if converted is None or self.problems:
+            raise UsageError(*self.problems)
+        return converted
 
     def _explain_parts(self, value: Json, kind: Any, path: KeyPath) -> None:
         for option in _alternatives(kind):
@@ -116,20 +123,49 @@ class Document:
 
     def _explain_fields(self, value: dict[str, Json], kind: type[msgspec.Struct], path: KeyPath) -> None:
         fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
-        hints = ""
+        known, meant = [name for name in fields if name != "$schema"], set()
         for key, item in value.items():
             if key in fields:
                 self.convert(item, fields[key].type, (*path, key))
             elif kind.__struct_config__.forbid_unknown_fields:
-                hints += (hint := suggest(key[:100], (name for name in fields if name != "$schema")))
-                self.refuse((*path, key), f"unknown key {excerpt(key)}{hint}")
+                meant.add(nearest(key[:100], known))
+                self.refuse((*path, key), f"unknown key {excerpt(key)}{suggest(key[:100], known)}")
         for name, field in fields.items():
-            if field.required and name not in value and f'"{name}"' not in hints:
+            if field.required and name not in value and name not in meant:
                 self.refuse(path, f'"{dotted((*path, name))}" is missing')
+
+    def _reword(self, error: str, value: Json, kind: Any, path: KeyPath) -> str:
+        """msgspec's error, in plain words."""
+        subject = f'"{dotted(path)}"' if path else "the file"
+        if error.startswith("Invalid enum value"):
+            choices = [str(choice) for option in _alternatives(kind) for choice in getattr(option, "__args__", ())]
+            return f"{subject} cannot be {excerpt(value)}{self._suggest_value(path, str(value), choices)}"
+        if not error.startswith("Expected"):
+            return f"{subject}: {error}" if path else error
+        wanted = re.sub(
+            r"`|\w+| \| null| \| ", lambda word: _PLAIN_WORDS.get(word[0], word[0]), error.split(", got")[0]
+        )
+        return f"{subject} {wanted}, but is {'empty' if value is None else excerpt(value, 60)}"
+
+    def _suggest_value(self, path: KeyPath, value: str, choices: list[str]) -> str:
+        return suggest(value, choices)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `suggest` would name, if any is near."""
+    import difflib
+
+    known = {choice.casefold(): choice for choice in choices}
+    return next((known[near] for near in difflib.get_close_matches(word.casefold(), known, n=1)), None)
+
+
+def as_list(value: Json) -> list[Json]:
+    """Where a list is wanted, one item may stand alone, and an empty key has none."""
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def too_many(problems: list[Problem]) -> UsageError:
-    message = f"has more problems than the limit of {MOST_PROBLEMS:,}; mend these first"
+    message = f"has more problems than the limit of {MOST_PROBLEMS:,}; fix these first"
     return UsageError(Problem(message, problems[0].file), *problems[:MOST_PROBLEMS])
 
 
@@ -139,17 +175,6 @@ def _alternatives(kind: Any) -> list[Any]:
     if get_origin(kind) in (Union, UnionType):
         return [option for part in get_args(kind) for option in _alternatives(part)]
     return [kind]
-
-
-def _in_plain_words(error: str, value: Json, kind: Any, path: KeyPath) -> str:
-    subject = f'"{dotted(path)}"' if path else "the file"
-    if error.startswith("Invalid enum value"):
-        choices = [str(choice) for option in _alternatives(kind) for choice in getattr(option, "__args__", ())]
-        return f"{subject} cannot be {excerpt(value)}{suggest(str(value), choices)}"
-    if not error.startswith("Expected"):
-        return f"{subject}: {error}" if path else error
-    wanted = re.sub(r"`|\w+| \| null| \| ", lambda word: _PLAIN_WORDS.get(word[0], word[0]), error.split(", got")[0])
-    return f"{subject} {wanted}, but is {'empty' if value is None else excerpt(value, 60)}"
 
 
 def json_problem(error: ValueError, text: str, name: str, row: int | None = None) -> Problem:
@@ -179,10 +204,11 @@ def parse_document(text: str, name: str, prose: Collection[str] | None = None) -
     return document
 
 
+def read_document(path: str | Path) -> Document:
+    return parse_document(read_text(path), str(path))
+
+
 def read_struct(path: str | Path, kind: type[T]) -> T:
     """A whole file as `kind`, or UsageError with everything that is wrong with it."""
-    document = parse_document(read_text(path), str(path))
-    value = document.convert(document.value, kind)
-    if value is None or document.problems:
-        raise UsageError(*document.problems)
-    return value
+    document = read_document(path)
+    return document.require(document.value, kind)

@@ -64,8 +64,8 @@ def _attribute(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return _SPECIAL.sub(_escaped, redact(text))
+    return _SPECIAL.sub(_escape, redact(text))
 
 
-def _escaped(found: re.Match[str]) -> str:
+def _escape(found: re.Match[str]) -> str:
     return _ENTITIES.get(found[0]) or ascii(found[0])[1:-1]

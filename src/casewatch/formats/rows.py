@@ -1,14 +1,17 @@
 """CSV and JSONL files as rows with line numbers, read as spreadsheets and people save them."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
+from casewatch.core.files import read_text
 from casewatch.core.values import Json, normal
 from casewatch.formats.documents import json_problem
 from casewatch.formats.json_text import parse_json
@@ -24,6 +27,11 @@ class Table(NamedTuple):
     line: int  # of the header
 
 
+def read_lines(path: Path, name: str | None = None) -> io.StringIO:
+    """A file of rows, with its line ends as they are."""
+    return io.StringIO(read_text(path, name, limits.ROWS_BYTES), newline="")
+
+
 def column_key(name: str) -> str:
     """Column names match whatever their letter case and spacing: `Not contains` is `not_contains`."""
     return re.sub(r"[\s_-]+", "_", normal(name).casefold())
@@ -34,7 +42,7 @@ def read_csv(
 ) -> Table:
     """The table whose header is the first row with the most of the `wanted` columns.
 
-    `lines` must keep their line ends: a file opened with `newline=""`, or `io.StringIO(text, newline="")`.
+    `lines` must keep their line ends: as from `read_lines`, or a file opened with `newline=""`.
     """
     found, delimiter, rows = rows_from_header(lines, name, wanted, delimiters, quote)
     if not found:
@@ -48,7 +56,7 @@ def read_csv(
     named = Counter(column_key(cell) for cell in header if cell)
     if twice := next((cell for cell in header if named[column_key(cell)] > 1), None):
         raise UsageError(Problem(f'the column "{twice}" is given twice', name, line))
-    return Table(header, _fitted(rows, len(header), name, delimiter), delimiter, line)
+    return Table(header, _pad_rows(rows, len(header), name, delimiter), delimiter, line)
 
 
 def rows_from_header(
@@ -87,7 +95,7 @@ def csv_rows(
         raise UsageError(Problem(message, name, line)) from None
 
 
-def _fitted(
+def _pad_rows(
     rows: Iterator[tuple[int, list[str]]], width: int, name: str, delimiter: str
 ) -> Iterator[tuple[int, list[str]]]:
     for line, cells in rows:

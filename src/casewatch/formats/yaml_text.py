@@ -12,6 +12,7 @@ from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.values import Json, encode, numeral
 
+TEXT_CUT = "text_cut"  # the code of a problem: YAML takes the end of a text for a comment
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -21,7 +22,7 @@ _NUMBER = re.compile(r"(?:-(?!0$))?(?:0|[1-9][0-9]{0,99})((?:\.[0-9]+)?(?:[eE][-
 _CUT_BY_COMMENT = re.compile(r"[ \t]+#[^\s#]| # [0-9]")
 _QUOTE = "put the text in quotes"
 _HINTS = {
-    "mapping values are not allowed": f'text with ": " in it needs quotes; {_QUOTE}, or mend the indentation',
+    "mapping values are not allowed": f'text with ": " in it needs quotes; {_QUOTE}, or fix the indentation',
     "cannot start any token": f"indent with spaces, not tabs; if the text starts with @, ` or %, {_QUOTE}",
     "tab character": "indent with spaces, not tabs",
     "unknown escape": "inside double quotes a backslash escapes; use single quotes",
@@ -73,8 +74,8 @@ class _Reader:
         self.expanded = 0
         self.problems: list[Problem] = []
 
-    def problem(self, event: Any, message: str) -> Problem:
-        return Problem(message, self.name, event.start_mark.line + 1)
+    def problem(self, event: Any, message: str, code: str = "") -> Problem:
+        return Problem(message, self.name, event.start_mark.line + 1, code)
 
     def document(self) -> Json:
         self.next()
@@ -148,7 +149,7 @@ class _Reader:
         if _CUT_BY_COMMENT.match(self.text, event.end_mark.index):
             rest = self.text[event.end_mark.index : event.end_mark.index + 40].splitlines()[0].strip()
             message = f'YAML drops "{rest}" as a comment; {_QUOTE} (for a real comment, write "  # " before it)'
-            self.problems.append(self.problem(event, message))
+            self.problems.append(self.problem(event, message, TEXT_CUT))
 
 
 def nesting(value: Json) -> int:

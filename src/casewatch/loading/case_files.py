@@ -33,7 +33,7 @@ _COLUMNS = (
 _TEXT_CHECKS = ("regex", "starts_with", "ends_with", "fuzzy", "similar", "equals")
 
 
-def documents(name: str, tree: Tree) -> Iterator[Document]:
+def read_documents(name: str, tree: Tree) -> Iterator[Document]:
     """Raises UsageError where the file cannot be read any further."""
     extension = name.rpartition(".")[2].lower()
     if extension not in ("jsonl", "csv"):

@@ -11,10 +11,11 @@ from casewatch.core.model import Case, Check, tag_name
 from casewatch.core.redaction import excerpt
 from casewatch.core.settings import CaseFile
 from casewatch.core.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
-from casewatch.formats.documents import Document
-from casewatch.loading.expectations import bound, read_checks, read_criteria, typed
+from casewatch.formats.documents import Document, as_list
+from casewatch.loading.expectations import bind_expected, keep_spelling, read_checks, read_criteria
 from casewatch.loading.references import References
 
+NO_CHECKS = "no_checks"  # the code of the problem that a case has no expectation
 _USES_EXPECTED = re.compile(r"\b(expected|reference)\b", re.IGNORECASE)
 _KEYS = {"input", "exact", "assert", "rubric", "expected"}
 _IF_DATA = "; if it is no case, start its name with _"
@@ -37,7 +38,7 @@ class Shared(NamedTuple):
 def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:
     """A list, or text with commas."""
     tags: list[str] = []
-    for item in [] if value is None else value if isinstance(value, list) else [value]:
+    for item in as_list(value):
         if item is None or isinstance(item, dict | list):
             document.refuse(path, f"a tag should be a word, but is {excerpt(item)}")
         else:
@@ -46,7 +47,7 @@ def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:
 
 
 @cache
-def _is_slip(tag: str) -> bool:
+def _is_misspelt_critical(tag: str) -> bool:
     """A case that was meant to be critical, and is not, would fail in silence."""
     if tag == "critical":
         return False
@@ -80,18 +81,15 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
         document.problems.clear()
         document.refuse((), f'a case should have "input:" and what to check, but this has neither{_IF_DATA}')
         return None
-    if file is None:  # read on with the keys that are sound, to find the other faults too
-        sound = {key: document.value[key] for key in ("tags", "exact", "expected", "rubric") if key in document.value}
-        file = CaseFile(input="", assert_=document.value.get("assert"), **sound)
+    if file is None:  # read on with the keys that are valid, to find the other faults too
+        valid = {key: document.value[key] for key in ("tags", "exact", "expected", "rubric") if key in document.value}
+        file = CaseFile(input="", assert_=document.value.get("assert"), **valid)
 
     def field(key: str, value: Json) -> Json:
         if type(value) is str or value is UNSET:
             return value
-        value = (
-            references.resolved(value, document, (key,))
-            if isinstance(value, dict | list)
-            else typed(value, document, (key,))
-        )
+        read = references.resolve if isinstance(value, dict | list) else keep_spelling
+        value = read(value, document, (key,))
         if value is None:
             document.refuse((key,), f'"{key}" is empty; write "" for empty text')
         return value
@@ -104,11 +102,11 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
     if exact is not UNSET:
         checks.append(Check("equals", "exact", exact))
     for check, path in [*((check, ()) for check in shared.checks), *own]:
-        if ready := bound(check, expected, document, path, references) if check.value is UNSET else check:
+        if ready := bind_expected(check, expected, document, path, references) if check.value is UNSET else check:
             checks.append(ready)
     criteria = shared.rubric + criteria
     if not (checks or criteria or misspelt or document.problems):
-        document.refuse((), 'this case checks nothing; add "exact:", "assert:" or "rubric:"')
+        document.refuse((), 'this case checks nothing; add "exact:", "assert:" or "rubric:"', NO_CHECKS)
     for key in ("assert", "rubric"):
         if key in document.value and not document.value[key] and not document.problems and document.row is None:
             document.refuse((key,), f'"{key}" is empty; indent its items under it, or remove it')
@@ -117,9 +115,9 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
     if draft := bool(folders and folders[0].lower() == "drafts"):
         del folders[0]
     tags = tuple(dict.fromkeys([*map(tag_name, folders), *read_tags(file.tags, document, ("tags",))]))
-    for tag in filter(_is_slip, tags):
+    for tag in filter(_is_misspelt_critical, tags):
         document.refuse(
-            ("tags",), f'the tag "{tag}" is not "critical", so it would not block; mend it, and put commas between tags'
+            ("tags",), f'the tag "{tag}" is not "critical", so it would not block; fix it, and put commas between tags'
         )
     if file.id is None:
         case_id = row_id(given) if document.row else "/".join([*folders, name.rpartition(".")[0]])
@@ -129,9 +127,9 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
         return None
 
     expected = None if expected is UNSET else expected
-    tool_results = file.tool_results and references.resolved(file.tool_results, document, ("tool_results",))
+    tool_results = file.tool_results and references.resolve(file.tool_results, document, ("tool_results",))
     prompt = file.grader_prompt or shared.grader_prompt
-    examples = file.examples and references.resolved([file.examples.good, file.examples.bad], document, ("examples",))
+    examples = file.examples and references.resolve([file.examples.good, file.examples.bad], document, ("examples",))
     return Case(
         id=case_id,
         file=document.file,

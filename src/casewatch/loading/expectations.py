@@ -14,20 +14,21 @@ from casewatch.core.model import Check
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import SUITE_METRICS
 from casewatch.core.values import Json, KeyPath, is_number
-from casewatch.formats.documents import Document
+from casewatch.formats.documents import Document, as_list
 from casewatch.formats.json_paths import compile_path, select
 from casewatch.loading.references import References
 
+NO_EXPECTED = "no_expected"  # the code of the problem that a bare check has no `expected` to take its value from
 COMMON_OPTIONS = ("at", "extract", "name", "min")
 _NOT_CHECKS = ("exact", "rubric", "tool_results")
 
 
-def typed(value: Json, document: Document, path: KeyPath) -> Json:
+def keep_spelling(value: Json, document: Document, path: KeyPath) -> Json:
     """Where text is wanted, `True` and `null` are the words as they were typed."""
     if isinstance(value, bool) or value is None:
         return (document.spelling(path) or value) if document.is_yaml else value
     if isinstance(value, list):
-        return [typed(item, document, (*path, index)) for index, item in enumerate(value)]
+        return [keep_spelling(item, document, (*path, index)) for index, item in enumerate(value)]
     return value
 
 
@@ -44,7 +45,7 @@ def check_name(word: str) -> tuple[str, bool, int | None] | None:
 
 def read_criteria(value: Json, document: Document) -> tuple[str, ...]:
     criteria = []
-    for index, item in enumerate([] if value is None else value if isinstance(value, list) else [value]):
+    for index, item in enumerate(as_list(value)):
         try:
             criteria.append(one_text(item).strip())
         except ValueError as fault:
@@ -53,8 +54,8 @@ def read_criteria(value: Json, document: Document) -> tuple[str, ...]:
 
 
 def read_checks(value: Json, document: Document, references: References) -> Iterator[tuple[Check, KeyPath]]:
-    """Each check and where it stands. One that takes its value from `expected` has UNSET for it, until `bound`."""
-    for index, entry in enumerate([] if value is None else value if isinstance(value, list) else [value]):
+    """Each check and its place. One that takes its value from `expected` has UNSET, until `bind_expected`."""
+    for index, entry in enumerate(as_list(value)):
         path: KeyPath = ("assert", index) if isinstance(value, list) else ("assert",)
         if isinstance(entry, str):
             entry = {entry: UNSET}
@@ -104,8 +105,8 @@ def _check(
             value = spelt or "null"
     elif value is not UNSET:
         if "at" not in common or kind not in ("equals", "one_of"):
-            value = typed(value, document, path) if kind != "fields" else value
-        value = references.resolved(value, document, path)
+            value = keep_spelling(value, document, path) if kind != "fields" else value
+        value = references.resolve(value, document, path)
     check = Check(kind, common.pop("name", word), value, options, negated, **common)
     if len(document.problems) > known:
         return None
@@ -167,10 +168,14 @@ def _with_value(check: Check, value: Json, document: Document, path: KeyPath, re
     return replace(check, value=value)
 
 
-def bound(check: Check, expected: Json, document: Document, path: KeyPath, references: References) -> Check | None:
+def bind_expected(
+    check: Check, expected: Json, document: Document, path: KeyPath, references: References
+) -> Check | None:
     """A bare check, with its value from `expected`: the part at the check's `at` where there is one, else all."""
     if expected is UNSET:
-        document.refuse(path, f'"{check.name}" has no value, and the case has no `expected` to take it from')
+        document.refuse(
+            path, f'"{check.name}" has no value, and the case has no `expected` to take it from', NO_EXPECTED
+        )
         return None
     if check.at and isinstance(expected, dict):
         with suppress(LookupError):

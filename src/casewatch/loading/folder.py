@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case
 from casewatch.formats.documents import MOST_PROBLEMS, too_many
-from casewatch.loading.case_files import EXTENSIONS, documents
+from casewatch.loading.case_files import EXTENSIONS, read_documents
 from casewatch.loading.cases import Shared, read_case
 from casewatch.loading.references import References
 
@@ -21,8 +21,9 @@ def is_hidden(name: str) -> bool:
     return "/_" in name or "/." in name or "/~$" in name  # the last is Excel's lock on an open file
 
 
-def _is_case(name: str) -> bool:
-    return "." in name and name.rpartition(".")[2].lower() in EXTENSIONS
+def is_case_file(name: str) -> bool:
+    """Whether a file of this name is read as cases, unless something refers to it."""
+    return name.startswith("evals/") and name.rpartition(".")[2].lower() in EXTENSIONS and not is_hidden(name)
 
 
 def load_cases(
@@ -39,7 +40,7 @@ def load_cases(
             continue
         elif not name.isprintable() and any("\ud800" <= letter <= "\udfff" for letter in name):
             faults[name] = [Problem("the file's name is not UTF-8; rename it", ascii(name))]
-        elif _is_case(name):
+        elif is_case_file(name):
             found, problems = _read_file(name, name.removeprefix(folder), shared, references)
             cases += found
             if problems:
@@ -52,14 +53,14 @@ def load_cases(
     used = references.used
     cases = [case for case in cases if case.file not in used]
     problems = [problem for name, found_here in faults.items() if name not in used for problem in found_here]
-    return cases, tuple(name for name in others if name not in used), [*problems, *_twins(cases)]
+    return cases, tuple(name for name in others if name not in used), [*problems, *_find_repeated_ids(cases)]
 
 
 def _read_file(name: str, within: str, shared: Shared, references: References) -> tuple[list[Case], list[Problem]]:
     cases: list[Case] = []
     problems: list[Problem] = []
     try:
-        for document in documents(name, references.tree):
+        for document in read_documents(name, references.tree):
             unreadable = document.problems and document.value is None
             if not unreadable and (case := read_case(document, within, shared, references)):
                 cases.append(case)
@@ -72,17 +73,19 @@ def _read_file(name: str, within: str, shared: Shared, references: References) -
     return cases, problems
 
 
-def _twins(cases: list[Case]) -> Iterator[Problem]:
+def _find_repeated_ids(cases: list[Case]) -> Iterator[Problem]:
     first: dict[str, Case] = {}
     for case in cases:
-        if (twin := first.setdefault(case.id, case)) is not case:
-            message = f'the id "{case.id}" is also that of {twin.file}:{twin.line}; remove one, or give it its own "id"'
+        if (other := first.setdefault(case.id, case)) is not case:
+            message = (
+                f'the id "{case.id}" is also that of {other.file}:{other.line}; remove one, or give it its own "id"'
+            )
             yield Problem(message, case.file, case.line)
 
 
-def outside(names: list[str], used: set[str]) -> list[Problem]:
+def find_cases_outside_suites(names: list[str], used: set[str]) -> list[Problem]:
     """The fault, if a folder that is no suite holds cases."""
-    cases = [name for name in names if _is_case(name.removesuffix(".txt")) and not is_hidden(name) and name not in used]
+    cases = [name for name in names if is_case_file(name.removesuffix(".txt")) and name not in used]
     if not cases:
         return []
     folder = "/".join(cases[0].split("/")[:2]) if cases[0].count("/") > 1 else "evals/NAME"

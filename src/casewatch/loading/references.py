@@ -32,13 +32,13 @@ class References:
             self.used.add(found)
         return found
 
-    def resolved(self, value: Json, document: Document, path: KeyPath) -> Json:
+    def resolve(self, value: Json, document: Document, path: KeyPath) -> Json:
         if type(value) is list:
-            return [self.resolved(item, document, (*path, index)) for index, item in enumerate(value)]
+            return [self.resolve(item, document, (*path, index)) for index, item in enumerate(value)]
         if type(value) is not dict:
             return value
         if len(value) > 1 or not isinstance(value.get("file"), str):
-            return {key: self.resolved(item, document, (*path, key)) for key, item in value.items()}
+            return {key: self.resolve(item, document, (*path, key)) for key, item in value.items()}
         name = self.find(value["file"], document)
         if name is None:
             document.refuse(

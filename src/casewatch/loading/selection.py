@@ -2,14 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from casewatch.core.errors import UsageError, suggest
 from casewatch.core.model import Case, Suite, tag_name
 from casewatch.core.project import Project
-from casewatch.core.values import digest, normal
+from casewatch.core.values import Json, digest, normal
+from casewatch.loading.suites import load_suites
 
 
 class Targets(NamedTuple):
@@ -52,9 +53,21 @@ def read_targets(project: Project, words: Sequence[str]) -> Targets:
     return Targets(parts or {name: [""] for name in names}, everything=not words)
 
 
+def read_whole_targets(project: Project, names: Sequence[str]) -> Targets:
+    """For a command that works on whole suites only."""
+    if (targets := read_targets(project, names)).narrowed:
+        raise UsageError("this covers a whole suite; name suites, not cases")
+    return targets
+
+
+def load_whole_suites(project: Project, names: Sequence[str], overrides: Mapping[str, Json] = {}) -> list[Suite]:
+    """The suites with these names or paths; with none, all of them."""
+    return load_suites(project, read_whole_targets(project, names).suites, overrides)
+
+
 def choose(suites: Sequence[Suite], targets: Targets, tags: Sequence[str] = ()) -> dict[str, list[Case]]:
     """The cases of each suite that match a target, and any of the tags. What matches nothing is an error."""
-    chosen = {suite.name: _targeted(suite, targets.parts[suite.name]) for suite in suites}
+    chosen = {suite.name: _select_cases(suite, targets.parts[suite.name]) for suite in suites}
     if wanted := {tag_name(tag) for word in tags for tag in word.split(",")}:
         known = {tag for cases in chosen.values() for case in cases for tag in case.tags}
         if missing := sorted(wanted - known):
@@ -63,7 +76,7 @@ def choose(suites: Sequence[Suite], targets: Targets, tags: Sequence[str] = ()) 
     return chosen
 
 
-def _targeted(suite: Suite, parts: list[str]) -> list[Case]:
+def _select_cases(suite: Suite, parts: list[str]) -> list[Case]:
     if not any(parts):
         return list(suite.cases)
     named: defaultdict[str, set[str]] = defaultdict(set)  # a case answers to its id, its file and its folders

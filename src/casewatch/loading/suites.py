@@ -12,10 +12,10 @@ from casewatch.core.project import Project
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json
 from casewatch.formats.documents import Document, parse_document
-from casewatch.loading.cases import Shared
+from casewatch.loading.cases import NO_CHECKS, Shared
 from casewatch.loading.expectations import read_checks, read_criteria
 from casewatch.loading.folder import SUITE_FILE as SUITE_FILE
-from casewatch.loading.folder import is_hidden, load_cases, outside
+from casewatch.loading.folder import find_cases_outside_suites, is_hidden, load_cases
 from casewatch.loading.references import References
 from casewatch.loading.suite_file import read_gate, read_settings
 from casewatch.loading.tree import Disk, Tree
@@ -56,7 +56,7 @@ def load_suites(
     # Only a load of every suite knows all the files that cases refer to.
     if len(suites) == len(found) or only is None:
         others = (names for folder, names in by_folder.items() if folder not in found)
-        problems += (problem for names in others for problem in outside(names, used))
+        problems += (problem for names in others for problem in find_cases_outside_suites(names, used))
     if not problems:
         problems += _contract_problems(suites, found)
     if problems:
@@ -107,13 +107,9 @@ def _load_suite(
         check_files(settings, document, project, references)
     contract = read_contract(gate, document, references)
     cases, strays, problems = load_cases(f"evals/{name}/", names, shared, references)
-    if document.problems:  # its checks may be the ones that a case seems to lack
-        problems = [
-            problem
-            for problem in problems
-            if "checks nothing" not in problem.message
-            or not (raw.keys() - SuiteFile.__struct_encode_fields__ or raw.get("assert"))
-        ]
+    if document.problems and (raw.keys() - SuiteFile.__struct_encode_fields__ or raw.get("assert")):
+        # The suite's broken checks may be the ones that a case seems to lack.
+        problems = [problem for problem in problems if problem.code != NO_CHECKS]
     prompts = read_prompts(cases, document, tree)
     if settings:
         check_needs(settings, cases, document)
@@ -121,7 +117,7 @@ def _load_suite(
             check_gate(gate, settings, cases, document)
     if settings is None or problems or document.problems:
         raise UsageError(*document.problems, *problems)
-    settings = replace(settings, assert_=references.resolved(settings.assert_, document, ("assert",)))
+    settings = replace(settings, assert_=references.resolve(settings.assert_, document, ("assert",)))
     return Suite(
         name=name, settings=settings, gate=gate, cases=tuple(cases), prompts=prompts, contract=contract, strays=strays
     )

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Protocol
 
 from casewatch.core import limits
-from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import read_bytes, too_large
 from casewatch.core.git import ask_git, run_git
+from casewatch.formats.documents import nearest
 
 
 def _is_entered(folder: str) -> bool:
@@ -52,7 +53,7 @@ class Disk:
             for entry in entries:
                 name = f"{folder}/{entry.name}"
                 if entry.is_symlink() and not os.path.exists(entry) and "/_" not in name and "/." not in name:
-                    raise UsageError(Problem("is a link to nothing, so its cases would never run; mend it", name))
+                    raise UsageError(Problem("is a link to nothing, so its cases would never run; fix it", name))
                 if not entry.is_dir():
                     yield name
                 elif _is_entered(entry.name):
@@ -76,8 +77,8 @@ class Commit:
         try:
             self.id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         except UsageError as error:
-            nearest = suggest(ref, ask_git(root, "for-each-ref", "--format=%(refname:short)").split())
-            hint = f"{nearest} If not," if nearest.endswith("?") else ";"
+            near = nearest(ref, ask_git(root, "for-each-ref", "--format=%(refname:short)").split())
+            hint = f'; did you mean "{near}"? If not,' if near else ";"
             fix = "fetch it first, since CI clones are often shallow"
             raise UsageError(f'--base: cannot read "{ref}" ({error}){hint} {fix}') from None
         self._prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")

@@ -10,7 +10,7 @@ from casewatch.core.project import Project
 from casewatch.core.values import encode, numeral
 from casewatch.formats.yaml_text import parse_yaml
 from casewatch.tools.cases.case_text import yaml_text
-from casewatch.tools.cases.new_cases import NewCase, adding
+from casewatch.tools.cases.new_cases import NewCase, plan_additions
 
 TRAPS = ["no", "007", "1.10", "12:30", "2027-01-02", "true", "null", "~", "<<", "-", "---", "...", "#", " #12", ": "]
 TRAPS += [
@@ -58,7 +58,7 @@ def empty(tmp_path_factory):
 def test_any_value_loads_back(empty, value, other, draft):
     new = NewCase("a/b", {"input": value, "exact": [other], "examples": {"bad": [other, value]}}, draft)
 
-    (case,) = adding("s", [new]).tried(empty).cases
+    (case,) = plan_additions("s", [new]).preview(empty).cases
 
     assert encode([case.input, case.checks[0].value, case.bad]) == encode([value, [other], [other, value]])
 

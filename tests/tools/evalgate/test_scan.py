@@ -4,8 +4,8 @@ import pytest
 
 from casewatch.core.errors import UsageError
 from casewatch.tools.evalgate.scan.code import python_code
-from casewatch.tools.evalgate.scan.guesses import guesses
-from casewatch.tools.evalgate.scan.reading import Repository, short
+from casewatch.tools.evalgate.scan.guesses import make_guesses
+from casewatch.tools.evalgate.scan.reading import SourceFiles, short
 from casewatch.tools.evalgate.scan.survey import survey
 
 
@@ -20,9 +20,9 @@ def test_a_key_in_a_route_reaches_no_guess_and_a_prompt_is_cited_where_it_starts
     (tmp_path / "app.py").write_text(f"@app.post('/chat/{key}')\ndef hook():\n    ai.responses.create()\n")
     (tmp_path / "prompt.txt").write_text("\n\nBe brief.\n")
 
-    found = survey(Repository(tmp_path))
+    found = survey(SourceFiles(tmp_path))
 
-    assert key not in repr((found.observed, guesses(found, {})))
+    assert key not in repr((found.observed, make_guesses(found, {})))
     assert {one.kind: one.line for one in found.observed} == {"route": 1, "model_call": 3, "prompt": 3}
 
 
@@ -35,4 +35,4 @@ def test_where_git_fails_nothing_is_read(tmp_path):
     (tmp_path / ".git").write_text("damaged")
 
     with pytest.raises(UsageError, match="which files are ignored"):
-        Repository(tmp_path)
+        SourceFiles(tmp_path)

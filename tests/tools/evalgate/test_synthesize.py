@@ -9,7 +9,7 @@ from model_server import verdicts
 
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Case, Gate
-from casewatch.tools.evalgate.quality_profile import Profile, Target, proposals, read_profile
+from casewatch.tools.evalgate.quality_profile import Profile, Target, propose_rules, read_profile
 
 PROFILE = Path(__file__).with_name("quality_profile.json")
 
@@ -66,4 +66,4 @@ def test_of_two_targets_on_one_tag_the_higher_is_proposed():
     cases = (Case(id="a", file="", input="a", tags=("refunds",)),)
     suite = SimpleNamespace(cases=cases, gate=Gate())
 
-    assert proposals(Profile(1, "p", "d", objective_targets=targets), suite).gate == {"tags": {"refunds": 0.9}}
+    assert propose_rules(Profile(1, "p", "d", objective_targets=targets), suite).gate == {"tags": {"refunds": 0.9}}

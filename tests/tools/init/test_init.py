@@ -1,4 +1,4 @@
-"""`init`, and the kit that it lays down."""
+"""`init`, and the starter files that it creates."""
 
 import json
 import shlex

@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError, suggest
-from casewatch.core.files import read_text, write_whole
+from casewatch.core.files import write_whole
 from casewatch.core.messages import without_images
 from casewatch.core.model import Suite, ToolCall
 from casewatch.core.redaction import excerpt, redacted
 from casewatch.core.results import Result
 from casewatch.core.values import Json, as_text, digest, encode, normal
-from casewatch.formats.rows import column_key, jsonl_objects, read_csv
+from casewatch.formats.rows import column_key, jsonl_objects, read_csv, read_lines
 
 VERSION = 1
 OUTPUTS = "_labelled_outputs.jsonl"
@@ -71,7 +70,7 @@ class Pair(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str | None = None  # the grader's
 
 
-def samples_of(suite: Suite, results: Sequence[Result]) -> list[Sample]:
+def collect_samples(suite: Suite, results: Sequence[Result]) -> list[Sample]:
     """The graded outputs, shuffled. Choosing them by the grader's verdict would bias its rates."""
     cases, samples = {case.id: case for case in suite.cases}, []
     for result in results:
@@ -95,7 +94,7 @@ def samples_of(suite: Suite, results: Sequence[Result]) -> list[Sample]:
 def read_samples(root: Path, suite: Suite) -> dict[str, Sample]:
     name, samples = f"{suite.folder}/{OUTPUTS}", {}
     if (root / name).exists():
-        for line, row in jsonl_objects(io.StringIO(read_text(root / name, name, limits.ROWS_BYTES)), name):
+        for line, row in jsonl_objects(read_lines(root / name, name), name):
             if isinstance(row.get("version"), int) and row["version"] > VERSION:
                 raise UsageError(Problem("was written by a newer casewatch; upgrade", name, line))
             try:
@@ -143,10 +142,12 @@ def _essence(cell: str) -> str:
     return re.sub(r"[^a-z0-9]", "", normal(cell).lower())
 
 
-def _rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[int, dict[str, str]]]:
+def _read_rows(
+    path: Path, columns: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line, and its cells under these columns."""
     name, wanted = str(path), [*columns, *optional]
-    table = read_csv(io.StringIO(read_text(path, limit=limits.ROWS_BYTES), newline=""), name, wanted)
+    table = read_csv(read_lines(path), name, wanted)
     places = {column_key(column): index for index, column in enumerate(table.header)}
     for column in columns:
         if column_key(column) not in places:
@@ -156,16 +157,16 @@ def _rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> I
         yield line, {column: normal(cells[index]) for column, index in found.items()}
 
 
-def word_of(cell: str) -> str:
+def normalize_label(cell: str) -> str:
     """A label however it was typed or exported: `Pass.` is `pass`, and `1.0` is `1`."""
     return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", cell).strip().casefold())
 
 
-def _verdict(cell: str, words: Mapping[str, bool]) -> bool | None:
-    if cell and word_of(cell) not in words:
+def _read_verdict(cell: str, words: Mapping[str, bool]) -> bool | None:
+    if cell and normalize_label(cell) not in words:
         passed, failed = (next(word for word in words if words[word] is value) for value in (True, False))
         raise ValueError(f'{excerpt(cell, 40)} is no verdict; write "{passed}" or "{failed}", or leave it empty')
-    return words.get(word_of(cell))
+    return words.get(normalize_label(cell))
 
 
 def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[Label]:
@@ -173,9 +174,9 @@ def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[La
     labels: dict[tuple[str, int], Label] = {}
     problems = []
     for path in paths:
-        for line, row in _rows(path, ("key", "output", "criterion", "label")):
+        for line, row in _read_rows(path, ("key", "output", "criterion", "label")):
             try:
-                label = Label(*_named(row, samples), _verdict(row["label"], WORDS), str(path), line)
+                label = Label(*_find_sample(row, samples), _read_verdict(row["label"], WORDS), str(path), line)
                 first = labels.setdefault((label.sample.key, label.criterion), label)
                 if first.passed is None:
                     labels[label.sample.key, label.criterion] = label
@@ -188,7 +189,7 @@ def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[La
     return list(labels.values())
 
 
-def _named(row: Mapping[str, str], samples: Mapping[str, Sample]) -> tuple[Sample, int]:
+def _find_sample(row: Mapping[str, str], samples: Mapping[str, Sample]) -> tuple[Sample, int]:
     key = _KEY.fullmatch(row["key"].lower())
     if key and int(key[1]) > VERSION:
         raise ValueError("this row was written by a newer casewatch; upgrade")
@@ -208,11 +209,11 @@ def read_verdicts(
     if column_key(human) == column_key(grader):
         raise UsageError(f'"{human}" is named as both the labels and the verdicts, so it would agree with itself')
     pairs, passes, problems = [], [], []
-    for line, row in _rows(path, (human, grader, *where), optional=("id",)):
+    for line, row in _read_rows(path, (human, grader, *where), optional=("id",)):
         if any(row[column].casefold() not in values for column, values in where.items()):
             continue
         try:
-            label, verdict = _verdict(row[human], words), _verdict(row[grader], words)
+            label, verdict = _read_verdict(row[human], words), _read_verdict(row[grader], words)
         except ValueError as fault:
             problems.append(Problem(f"{fault} (--pass and --fail name other words)", str(path), line))
             continue

@@ -16,7 +16,7 @@ from casewatch.loading.tree import Disk
 Edits = Mapping[str, bytes | None]  # a file's new content; None removes it
 
 
-class Files(Disk):
+class EditedTree(Disk):
     """The project as it would be after some edits. It notes the files that cases and suites refer to."""
 
     def __init__(self, root: Path, edits: Edits | None = None) -> None:
@@ -41,6 +41,14 @@ class Files(Disk):
         return data
 
 
+def write_edits(project: Project, edits: Edits) -> None:
+    for name, data in edits.items():
+        if data is None:
+            (project.root / name).unlink()
+        else:
+            write_whole(project.root / name, data)
+
+
 class Change(NamedTuple):
     """Files to write into one suite."""
 
@@ -49,11 +57,11 @@ class Change(NamedTuple):
     replaced: Collection[str] = ()  # the only ones of `added` that may be there already
     removed: Collection[str] = ()
 
-    def tried(self, project: Project) -> Suite:
+    def preview(self, project: Project) -> Suite:
         """The suite as it would be. Raises UsageError where it would not load, or a file is in the way."""
         if taken := [name for name in self._new(project) if os.path.lexists(project.root / name)]:
             raise UsageError(*(Problem("is there already, and is never overwritten", name) for name in taken))
-        files = Files(project.root, {**self.added, **dict.fromkeys(self.removed)})
+        files = EditedTree(project.root, {**self.added, **dict.fromkeys(self.removed)})
         try:
             suite = load_suites(project, [self.suite], tree=files)[0]
         except UsageError as error:
@@ -78,10 +86,14 @@ class Change(NamedTuple):
             for path in made:
                 path.unlink()
             raise
-        for name in self.replaced:
-            write_whole(project.root / name, self.added[name])
-        for name in self.removed:
-            (project.root / name).unlink()
+        write_edits(project, {name: self.added[name] for name in self.replaced} | dict.fromkeys(self.removed))
+
+    def apply(self, project: Project, dry_run: bool) -> Suite:
+        """Preview the change, and write it unless this is a dry run."""
+        suite = self.preview(project)
+        if not dry_run:
+            self.write(project)
+        return suite
 
     def _new(self, project: Project) -> list[str]:
         # A file in _values/ is named by its content, so one that is there will do.

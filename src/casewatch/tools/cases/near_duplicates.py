@@ -12,11 +12,11 @@ from casewatch.core.messages import is_image
 from casewatch.core.model import Case
 from casewatch.core.values import digest, leaves, normal
 
-_MOST_EDITS = 40  # characters; two questions about one long document are alike by any share, and are no twins
+_MOST_EDITS = 40  # characters; two questions about one long document are alike by any share, and are no duplicates
 _MOST_COMPARED = 200  # for each case; past that, only those that share its rarest words are
 
 
-def kinds(cases: Iterable[Case]) -> Iterator[list[Case]]:
+def group_alike(cases: Iterable[Case]) -> Iterator[list[Case]]:
     """Groups whose cases differ only in the texts of their inputs."""
     groups: defaultdict[str, list[Case]] = defaultdict(list)
     for case in cases:
@@ -30,17 +30,17 @@ def _is_text(leaf: object) -> bool:
     return isinstance(leaf, str) and not is_image(leaf)
 
 
-class Kept:
-    """The cases of one kind that stay, and the search among them for another's twin."""
+class KeptCases:
+    """The cases of one group that stay, and the search among them for a near-duplicate of another."""
 
-    def __init__(self, kind: Sequence[Case], similarity: float) -> None:
+    def __init__(self, group: Sequence[Case], similarity: float) -> None:
         self._similarity = similarity
         self._texts = {
             case.id: [" ".join(normal(leaf).casefold().split()) for _, leaf in leaves(case.input) if _is_text(leaf)]
-            for case in kind
+            for case in group
         }
         self._whole = {case_id: " ".join(texts) for case_id, texts in self._texts.items()}
-        many = len(kind) > _MOST_COMPARED
+        many = len(group) > _MOST_COMPARED
         self._terms = {case_id: _terms(text) if many else [] for case_id, text in self._whole.items()}
         self._counts = Counter(chain.from_iterable(self._terms.values()))
         self._holders: defaultdict[str, list[str]] = defaultdict(list)
@@ -52,7 +52,7 @@ class Kept:
             if self._counts[term] > 1:
                 self._holders[term].append(case.id)
 
-    def twin_of(self, case: Case) -> tuple[str, float] | None:
+    def find_duplicate(self, case: Case) -> tuple[str, float] | None:
         """The id of the nearest, and how alike the least alike of their texts are."""
         others = self._candidates(case)
         texts = [self._whole[other] for other in others]

@@ -29,7 +29,7 @@ class NewCase(NamedTuple):
         return f"evals/{suite}/{'drafts/' * self.draft}{self.name}.yaml"
 
     def files(self, suite: str) -> dict[str, bytes]:
-        check_name(self.name)
+        validate_name(self.name)
         given = {key: self.fields[key] for key in _KEYS if self.fields.get(key) is not None}
         fields = {key: value for key, value in given.items() if value or key in ("input", "exact", "expected")}
         if examples := {kind: outputs for kind, outputs in fields.pop("examples", {}).items() if outputs}:
@@ -37,7 +37,7 @@ class NewCase(NamedTuple):
         return case_files(self.file(suite), {"input": None} | fields)
 
 
-def check_name(name: str) -> None:
+def validate_name(name: str) -> None:
     for part in name.split("/"):
         if not part or part == "..":
             fault = 'must stay inside the suite: no "..", and no leading, doubled or trailing "/"'
@@ -73,11 +73,11 @@ def pick_suite(project: Project, name: str | None) -> str:
     return name or names[0]
 
 
-def load_suite(project: Project, name: str) -> Suite:
-    return load_suites(project, [name])[0]
+def load_suite(project: Project, name: str | None) -> Suite:
+    return load_suites(project, [pick_suite(project, name)])[0]
 
 
-def adding(suite: str, cases: Sequence[NewCase]) -> Change:
+def plan_additions(suite: str, cases: Sequence[NewCase]) -> Change:
     added: dict[str, bytes] = {}
     for case in cases:
         if case.file(suite) in added:

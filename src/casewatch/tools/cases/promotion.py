@@ -3,7 +3,7 @@
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain
 
 import yaml
 
@@ -12,19 +12,34 @@ from casewatch.core.files import decode
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project
 from casewatch.core.values import encode
+from casewatch.core.words import some
+from casewatch.loading.selection import choose, read_targets
+from casewatch.loading.suites import load_suites
 from casewatch.loading.tree import Disk
 from casewatch.tools.cases.changes import Change
 from casewatch.tools.cases.examples import judge_examples
 from casewatch.tools.cases.new_cases import UNFINISHED
 
-
-class Promotion(NamedTuple):
-    change: Change
-    moves: list[tuple[Case, str]]  # each draft, and its new file
-    refused: list[tuple[Case, str]]  # each draft, and why
+Entries = list[dict[str, str]]  # one for each draft, as --json gives them
 
 
-def plan_promotion(project: Project, suite: Suite, drafts: Sequence[Case]) -> Promotion:
+def promote_drafts(project: Project, targets: Sequence[str], tags: Sequence[str]) -> tuple[Entries, Entries]:
+    """The drafts that moved, and those that were refused. No file moves until every suite's move is checked."""
+    wanted = read_targets(project, targets)
+    suites = load_suites(project, wanted.suites)
+    drafts = {name: [case for case in cases if case.draft] for name, cases in choose(suites, wanted, tags).items()}
+    if not any(drafts.values()):
+        raise UsageError(f"there is no draft{' among these cases' if targets or tags else ''} to promote")
+    if not (targets or tags):
+        names = [f"{name}/{case.id}" for name, cases in drafts.items() for case in cases]
+        raise UsageError(f"name the drafts to promote, or their suite for all of them: {some(names)}")
+    changes, moved, refused = zip(*(_plan(project, suite, drafts[suite.name]) for suite in suites), strict=True)
+    for change in changes:
+        change.write(project)
+    return list(chain(*moved)), list(chain(*refused))
+
+
+def _plan(project: Project, suite: Suite, drafts: Sequence[Case]) -> tuple[Change, Entries, Entries]:
     faults = [
         (case, f'it is tagged "{UNFINISHED}"; do what its notes say, and remove the tag')
         for case in drafts
@@ -33,32 +48,41 @@ def plan_promotion(project: Project, suite: Suite, drafts: Sequence[Case]) -> Pr
     ready = {case.id: case for case in drafts if UNFINISHED not in case.tags}
     faults += [(ready[one.id], one.fault) for one in judge_examples(project, suite, [*ready.values()]) if not one.holds]
     faulty = {case.id for case, _ in faults}
-    sound = [case for case in drafts if case.id not in faulty]
+    valid = [case for case in drafts if case.id not in faulty]
     # A file of rows moves as a whole.
-    rows, willing = Counter(case.file for case in suite.cases), Counter(case.file for case in sound)
+    rows, valid_rows = Counter(case.file for case in suite.cases), Counter(case.file for case in valid)
     moves = []
-    for case in sound:
-        if willing[case.file] < rows[case.file]:
+    for case in valid:
+        if valid_rows[case.file] < rows[case.file]:
             faults.append((case, "its file has other rows that are not being promoted; move the row by hand"))
         else:
             moves.append((case, f"{suite.folder}/{case.file.split('/', 3)[3]}"))
     disk, files = Disk(project.root), {case.file: new for case, new in moves}
-    change = Change(suite.name, {new: _moved(disk, old, new) for old, new in files.items()}, removed=files.keys())
+    change = Change(
+        suite.name, {new: _rewrite_paths(disk, old, new) for old, new in files.items()}, removed=files.keys()
+    )
     if moves:
-        after = {case.id: case for case in change.tried(project).cases}
+        after = {case.id: case for case in change.preview(project).cases}
         for case, _ in moves:
             if not (moved := after.get(case.id)) or moved.draft or moved.hash != case.hash:
                 raise UsageError(Problem("would not be the same case outside drafts/; move it by hand", case.file))
-    return Promotion(change, moves, faults)
+    promoted = [{"suite": suite.name, "id": case.id, "from": case.file, "file": new} for case, new in moves]
+    return (
+        change,
+        promoted,
+        [{"suite": suite.name, "id": case.id, "file": case.file, "why": why} for case, why in faults],
+    )
 
 
-def _moved(disk: Disk, old: str, new: str) -> bytes:
+def _rewrite_paths(disk: Disk, old: str, new: str) -> bytes:
     """The file as it is, but with each `{file: path}` still leading to the same file."""
     data = disk.read(old)
     if b"file" not in data or not old.lower().endswith((".yaml", ".yml")):
         return data
     text = decode(data, old)
-    paths = {node.start_mark.index: node for root in yaml.compose_all(text, yaml.BaseLoader) for node in _paths(root)}
+    paths = {
+        node.start_mark.index: node for root in yaml.compose_all(text, yaml.BaseLoader) for node in _find_paths(root)
+    }
     for start, node in sorted(paths.items(), reverse=True):
         target = posixpath.join(posixpath.dirname(old), node.value.replace("\\", "/"))
         path = posixpath.relpath(target, posixpath.dirname(new))
@@ -66,13 +90,13 @@ def _moved(disk: Disk, old: str, new: str) -> bytes:
     return text.encode() if paths else data
 
 
-def _paths(node: yaml.Node) -> Iterator[yaml.Node]:
+def _find_paths(node: yaml.Node) -> Iterator[yaml.Node]:
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            yield from _paths(item)
+            yield from _find_paths(item)
     elif isinstance(node, yaml.MappingNode):
         for key, item in node.value:
             if len(node.value) == 1 and key.value == "file" and isinstance(item, yaml.ScalarNode):
                 yield item
             else:
-                yield from _paths(item)
+                yield from _find_paths(item)

@@ -1,4 +1,4 @@
-"""`prune`: the cases that no longer earn their place, and the files without them."""
+"""`prune`: the cases that are no longer needed, and the files without them."""
 
 import codecs
 import io
@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
@@ -18,16 +19,18 @@ from casewatch.core.project import Project
 from casewatch.core.rules import holds
 from casewatch.core.words import percent, plural
 from casewatch.formats.rows import DELIMITERS
-from casewatch.history.trends import Streak
-from casewatch.loading.case_files import EXTENSIONS
+from casewatch.history import trends
+from casewatch.history.store import open_history
+from casewatch.loading.folder import is_case_file
+from casewatch.loading.selection import read_whole_targets
 from casewatch.loading.suites import load_suites
-from casewatch.tools.cases.changes import Edits, Files
-from casewatch.tools.cases.near_duplicates import Kept, kinds
+from casewatch.tools.cases.changes import EditedTree, Edits, write_edits
+from casewatch.tools.cases.near_duplicates import KeptCases, group_alike
 
 LEAST_DATES = 6  # two runs half a year apart say little of the time between them
 
 
-class Redundant(Struct, frozen=True, kw_only=True):
+class Redundant(Struct, frozen=True):
     id: str
     file: str
     line: int
@@ -45,7 +48,31 @@ class Pruning(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def shared_files(suites: Sequence[Suite], files: Files) -> set[str]:
+def prune_suites(
+    project: Project, names: Sequence[str], days: int, similarity: float, apply: bool
+) -> tuple[list[Pruning], Edits, list[str]]:
+    """What can go from each suite, the edits that remove it, and the history's notes."""
+    chosen, files = read_whole_targets(project, names).parts, EditedTree(project.root)
+    suites = load_suites(project, tree=files)  # all of them, since any may refer to a file of these
+    shared, prunings = _find_shared_files(suites, files), []
+    notes: list[str] = []
+    with open_history(project.reports, notes) as history:
+        past = [
+            (s, trends.streaks(history, s.name), trends.days_covered(history, s.name))
+            for s in suites
+            if s.name in chosen
+        ]
+    for suite, streaks, covered in past:
+        pruning = propose(suite, streaks, shared, days, similarity)
+        prunings.append(replace(pruning, notes=[note]) if (note := _why_too_little(*covered, days)) else pruning)
+    edits = _plan_edits(project, suites, files, prunings)
+    if apply and edits:
+        _verify_edits(project, suites, prunings, edits)
+        write_edits(project, edits)
+    return prunings, edits, notes
+
+
+def _find_shared_files(suites: Sequence[Suite], files: EditedTree) -> set[str]:
     """The case files that something else rests on: by referring to them, or through a symbolic link."""
     names = {case.file for suite in suites for case in suite.cases} | files.referred
     prefix = os.path.join(files.root, "")
@@ -54,7 +81,7 @@ def shared_files(suites: Sequence[Suite], files: Files) -> set[str]:
 
 
 def propose(
-    suite: Suite, streaks: Mapping[str, Streak], shared: Collection[str], days: int, similarity: float
+    suite: Suite, streaks: Mapping[str, trends.Streak], shared: Collection[str], days: int, similarity: float
 ) -> Pruning:
     gated = [case for case in suite.cases if not case.draft]
     known = {case.id: streak for case in gated if (streak := streaks.get(case.id)) and streak.hash == case.hash}
@@ -66,32 +93,24 @@ def propose(
         return case.file not in shared and not needed
 
     proposed = []
-    for kind in kinds(case for case in gated if case.id in steady):  # only a proven case may stand in for another
-        kept = Kept(kind, similarity)
-        # Of twins, the first stays: one that must, or else the one with a source, or the longest record.
-        for case in sorted(kind, key=lambda c: (may_go(c), c.source is None, -known[c.id].days, len(c.id), c.id)):
-            if may_go(case) and (twin := kept.twin_of(case)):
+    for group in group_alike(case for case in gated if case.id in steady):  # only a steady case may replace another
+        kept = KeptCases(group, similarity)
+        # Of near-duplicates, the first stays: one that must, or else the one with a source, or the longest record.
+        for case in sorted(group, key=lambda c: (may_go(c), c.source is None, -known[c.id].days, len(c.id), c.id)):
+            if may_go(case) and (nearest := kept.find_duplicate(case)):
                 carriers.subtract(case.tags)
                 streak = known[case.id]
-                proposed.append(
-                    Redundant(
-                        id=case.id,
-                        file=case.file,
-                        line=case.line,
-                        twin=twin[0],
-                        similarity=twin[1],
-                        since=streak.since,
-                        runs=streak.runs,
-                    )
-                )
+                proposed.append(Redundant(case.id, case.file, case.line, *nearest, streak.since, streak.runs))
             else:
                 kept.add(case)
     proposed.sort(key=lambda one: (one.file, one.line))
-    notes = _effects(suite, {case_id: streak.score for case_id, streak in known.items()}, {one.id for one in proposed})
+    notes = _describe_effects(
+        suite, {case_id: streak.score for case_id, streak in known.items()}, {one.id for one in proposed}
+    )
     return Pruning(suite=suite.name, total=len(gated), steady=len(steady), proposed=proposed, notes=notes)
 
 
-def _effects(suite: Suite, scores: Mapping[str, float], gone: Collection[str]) -> list[str]:
+def _describe_effects(suite: Suite, scores: Mapping[str, float], gone: Collection[str]) -> list[str]:
     """Taking passes away lowers a score, which may then be under its minimum."""
     notes = []
     for tag, minimum in ((None, suite.gate.minimum), *suite.gate.tags.items()):
@@ -111,7 +130,7 @@ def _effects(suite: Suite, scores: Mapping[str, float], gone: Collection[str]) -
     return notes
 
 
-def too_little(days: int, dates: int, wanted: int) -> str | None:
+def _why_too_little(days: int, dates: int, wanted: int) -> str | None:
     """From the days that a suite's history covers, and those on which it ran."""
     if days >= wanted and dates >= LEAST_DATES:
         return None
@@ -119,7 +138,7 @@ def too_little(days: int, dates: int, wanted: int) -> str | None:
     return f"Too little history: it has {has}. Pruning takes runs on {LEAST_DATES} days, over {plural(wanted, 'day')}."
 
 
-def edits_for(project: Project, suites: Sequence[Suite], files: Files, prunings: Sequence[Pruning]) -> Edits:
+def _plan_edits(project: Project, suites: Sequence[Suite], files: EditedTree, prunings: Sequence[Pruning]) -> Edits:
     gone: defaultdict[str, set[int]] = defaultdict(set)
     for one in (one for pruning in prunings for one in pruning.proposed):
         gone[one.file].add(one.line)
@@ -127,26 +146,21 @@ def edits_for(project: Project, suites: Sequence[Suite], files: Files, prunings:
     for case in (case for suite in suites for case in suite.cases):
         starts[case.file].append(case.line)
     edits = {
-        name: without_rows(files.read(name, limits.ROWS_BYTES), name, starts[name], lines)
+        name: _remove_rows(files.read(name, limits.ROWS_BYTES), name, starts[name], lines)
         if len(lines) < len(starts[name])
         else None
         for name, lines in gone.items()
     }
     # A data file that only the removed cases refer to would be taken for a case, so it goes with them.
-    data = {name for name in files.referred if name not in starts and _passes_for_a_case(name)}
+    data = {name for name in files.referred if name not in starts and is_case_file(name)}
     if edits and data:
         with suppress(UsageError):
-            load_suites(project, tree=(after := Files(project.root, edits)))
+            load_suites(project, tree=(after := EditedTree(project.root, edits)))
         edits |= dict.fromkeys(sorted(data - after.referred))
     return edits
 
 
-def _passes_for_a_case(name: str) -> bool:
-    hidden = "/_" in name or "/." in name
-    return name.startswith("evals/") and not hidden and name.rpartition(".")[2].lower() in EXTENSIONS
-
-
-def without_rows(data: bytes, name: str, starts: Sequence[int], gone: Collection[int]) -> bytes:
+def _remove_rows(data: bytes, name: str, starts: Sequence[int], gone: Collection[int]) -> bytes:
     """A row is the lines from its start to the next row's, less the blank ones at its end."""
     lines = list(io.StringIO(decode(data, name), newline=""))
     for start, end in zip(starts, [*starts[1:], len(lines) + 1], strict=True):
@@ -157,7 +171,7 @@ def without_rows(data: bytes, name: str, starts: Sequence[int], gone: Collection
     return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + "".join(lines).encode()
 
 
-def prove(project: Project, suites: Sequence[Suite], prunings: Sequence[Pruning], edits: Edits) -> None:
+def _verify_edits(project: Project, suites: Sequence[Suite], prunings: Sequence[Pruning], edits: Edits) -> None:
     """Raises UsageError unless the edited project loads, with exactly the other cases, each as it was."""
 
     def facts(suites: Sequence[Suite]) -> dict[tuple[str, str], object]:
@@ -166,7 +180,7 @@ def prove(project: Project, suites: Sequence[Suite], prunings: Sequence[Pruning]
     gone = {(pruning.suite, one.id) for pruning in prunings for one in pruning.proposed}
     refusal = Problem("nothing was removed, since that would have changed other cases; remove these by hand")
     try:
-        after = facts(load_suites(project, tree=Files(project.root, edits)))
+        after = facts(load_suites(project, tree=EditedTree(project.root, edits)))
     except UsageError as error:
         raise UsageError(refusal, *error.problems) from None
     if after != {key: fact for key, fact in facts(suites).items() if key not in gone}:

@@ -12,11 +12,11 @@ from casewatch.core.files import read_text
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
 from casewatch.core.values import Json, digest, normal
-from casewatch.formats.documents import Document, parse_document
+from casewatch.formats.documents import Document, read_document
 from casewatch.formats.rows import column_key
 from casewatch.gate.scores import tag_metric
 from casewatch.tools.cases.changes import Change
-from casewatch.tools.cases.new_cases import NewCase, adding
+from casewatch.tools.cases.new_cases import NewCase, plan_additions
 from casewatch.tools.importers.logs import AGREES
 
 Text = Annotated[str, Meta(min_length=1, pattern=r"\S")]
@@ -73,9 +73,8 @@ class Proposals(NamedTuple):
 
 
 def read_profile(path: Path) -> Profile:
-    document = parse_document(read_text(path), str(path))
-    profile = document.convert(document.value, Profile)
-    if profile:
+    document = read_document(path)
+    if profile := document.convert(document.value, Profile):
         _check(profile, document)
     if profile is None or document.problems:
         raise UsageError(*document.problems)
@@ -127,7 +126,7 @@ def _case(profile: Profile, example: Contrast) -> NewCase:
     return NewCase(_name(example), fields, draft=True)
 
 
-def _stamped(body: str) -> str:
+def _add_stamp(body: str) -> str:
     return _STAMP.format(digest(body)) + body
 
 
@@ -135,11 +134,11 @@ def plan_drafts(project: Project, suite: Suite, profile: Profile) -> tuple[Chang
     existing, drafts, added = {case.id: case for case in suite.cases}, [], {}
     for new in (_case(profile, example) for example in profile.examples):
         file = new.file(suite.name)
-        text = _stamped(adding(suite.name, [new]).added[file].decode())
+        text = _add_stamp(plan_additions(suite.name, [new]).added[file].decode())
         action: Action = "create"
         if old := existing.get(new.name):
             there = read_text(project.root / old.file, old.file).replace("\r\n", "\n") if old.file == file else ""
-            untouched = there == _stamped(there.partition("\n")[2])
+            untouched = there == _add_stamp(there.partition("\n")[2])
             action = (
                 "promoted" if not old.draft else "unchanged" if there == text else "update" if untouched else "edited"
             )
@@ -149,14 +148,14 @@ def plan_drafts(project: Project, suite: Suite, profile: Profile) -> tuple[Chang
     return Change(suite.name, added, replaced=[draft.file for draft in drafts if draft.action == "update"]), drafts
 
 
-def uncovered(profile: Profile, suite: Suite) -> dict[str, list[str]]:
+def find_uncovered(profile: Profile, suite: Suite) -> dict[str, list[str]]:
     """By dimension, the values that are the tag of no case."""
     tags = {tag for case in suite.cases for tag in case.tags}
     missing = {name: [v for v in values if _tag(name, v) not in tags] for name, values in profile.dimensions.items()}
     return {name: values for name, values in missing.items() if values}
 
 
-def proposals(profile: Profile, suite: Suite) -> Proposals:
+def propose_rules(profile: Profile, suite: Suite) -> Proposals:
     found = Proposals({}, [], [])
     measured = dict(_metrics(suite))
     for target in profile.objective_targets:

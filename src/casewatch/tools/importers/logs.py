@@ -1,21 +1,19 @@
 """Rows of a production log, or of people's overrides, as drafts."""
 
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError, suggest
-from casewatch.core.files import read_text
 from casewatch.core.model import Suite
+from casewatch.core.project import Project
 from casewatch.core.redaction import redacted
 from casewatch.core.values import Json, as_text, digest, leaves, map_leaves, normal
 from casewatch.formats.json_paths import select
 from casewatch.formats.json_text import json_or_text
-from casewatch.formats.rows import column_key, jsonl_objects, read_csv
-from casewatch.tools.cases.new_cases import UNFINISHED, NewCase, name_for, slug
+from casewatch.formats.rows import column_key, jsonl_objects, read_csv, read_lines
+from casewatch.tools.cases.new_cases import UNFINISHED, NewCase, name_for, plan_additions, slug
 
 # What a row can give, and the columns that give it where no mapping is named.
 USUAL_COLUMNS = {
@@ -31,15 +29,15 @@ Expectation = Literal["exact", "contains", "rubric", "expected"]
 AGREES = "Agrees in substance with the reference answer"
 
 
-class Row(NamedTuple):
+class LogRow(NamedTuple):
     line: int
     fields: dict[str, Json]  # by the keys of USUAL_COLUMNS; blank cells are absent
 
 
 class Log(NamedTuple):
-    name: str
+    path: Path
     columns: dict[str, str]  # the column that gives each field
-    rows: list[Row]
+    rows: list[LogRow]
 
 
 class Skipped(NamedTuple):
@@ -65,8 +63,7 @@ def read_mapping(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def read_log(path: Path, mapping: Mapping[str, str]) -> Log:
-    name = str(path)
-    lines = io.StringIO(read_text(path, limit=limits.ROWS_BYTES), newline="")
+    name, lines = str(path), read_lines(path)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         records = list(jsonl_objects(lines, name))
         header = list({key: None for _, record in records for key in record})
@@ -80,8 +77,8 @@ def read_log(path: Path, mapping: Mapping[str, str]) -> Log:
     if not records:
         raise UsageError(Problem("has no rows", name, 1))
     columns = _columns(header, mapping, [record for _, record in records], name)
-    rows = [Row(line, _fields(record, columns)) for line, record in records]
-    return Log(path.name, columns, rows)
+    rows = [LogRow(line, _fields(record, columns)) for line, record in records]
+    return Log(path, columns, rows)
 
 
 def _columns(header: list[str], mapping: Mapping[str, str], records: list[Json], name: str) -> dict[str, str]:
@@ -124,27 +121,40 @@ def _fields(record: dict[str, Json], columns: Mapping[str, str]) -> dict[str, Js
     return fields
 
 
-def _sameness(value: Json) -> str:
+def _input_key(value: Json) -> str:
     """Inputs that differ only in spacing are one input."""
     return digest(map_leaves(value, lambda leaf: " ".join(normal(leaf).split()) if isinstance(leaf, str) else leaf))
 
 
-def drafts(
+def import_log(
+    project: Project, suite: Suite, log: Log, dry_run: bool, expect: Expectation | None, **shared: Sequence[str]
+) -> tuple[list[NewCase], list[Skipped]]:
+    """Write a draft for each usable row. `shared` has the `rubric` and the `tags` that every draft gets."""
+    if not (shared["rubric"] or log.columns.keys() & {"output", "correction"}):
+        fix = "name the right answers with --map correction=COLUMN, or give a --rubric"
+        raise UsageError(Problem(f"has nothing to check answers by; {fix}", str(log.path)))
+    found = list(_make_drafts(log, suite, expect or "exact", **shared))
+    cases = [one for one in found if isinstance(one, NewCase)]
+    plan_additions(suite.name, cases).apply(project, dry_run)
+    return cases, [one for one in found if isinstance(one, Skipped)]
+
+
+def _make_drafts(
     log: Log, suite: Suite, expect: Expectation, rubric: Sequence[str], tags: Sequence[str]
 ) -> Iterator[NewCase | Skipped]:
-    known = {_sameness(case.input): f"the suite has this input, in {case.id}" for case in suite.cases}
+    known = {_input_key(case.input): f"the suite has this input, in {case.id}" for case in suite.cases}
     names = {case.id.casefold() for case in suite.cases}
     # Where an input comes again, its last correction is the one that stands.
-    chosen: dict[str, Row] = {}
+    chosen: dict[str, LogRow] = {}
     for row in log.rows:
         if "input" in row.fields and (
-            (key := _sameness(row.fields["input"])) not in chosen or "correction" in row.fields
+            (key := _input_key(row.fields["input"])) not in chosen or "correction" in row.fields
         ):
             chosen[key] = row
     for row in log.rows:
         if "input" not in row.fields:
             yield Skipped(row.line, "it has no input")
-        elif (key := _sameness(row.fields["input"])) in known:
+        elif (key := _input_key(row.fields["input"])) in known:
             yield Skipped(row.line, known[key])
         elif chosen[key] is not row:
             yield Skipped(row.line, f"line {chosen[key].line} has the same input")
@@ -156,7 +166,7 @@ def drafts(
             if not name or name in names:
                 name = name_for(_words(row.fields["input"]), key)
             names.add(name)
-            yield NewCase(name, _described(row, log.name, checks, tags), draft=True)
+            yield NewCase(name, _make_fields(row, log.path.name, checks, tags), draft=True)
 
 
 def _expectations(row: dict[str, Json], corrected: bool, expect: Expectation, rubric: Sequence[str]) -> dict[str, Json]:
@@ -173,12 +183,12 @@ def _expectations(row: dict[str, Json], corrected: bool, expect: Expectation, ru
     if "correction" not in row:
         return fields | {"tags": [UNFINISHED], "notes": "The expectation is the logged answer. Check that it is right."}
     output = row.get("output")
-    if output is not None and _sameness(json_or_text(as_text(output))) != _sameness(json_or_text(as_text(right))):
+    if output is not None and _input_key(json_or_text(as_text(output))) != _input_key(json_or_text(as_text(right))):
         fields["examples"] = {"bad": [output]}
     return fields
 
 
-def _described(row: Row, file: str, checks: dict[str, Json], tags: Sequence[str]) -> dict[str, Json]:
+def _make_fields(row: LogRow, file: str, checks: dict[str, Json], tags: Sequence[str]) -> dict[str, Json]:
     own = row.fields.get("tags", [])
     own = json_or_text(own) if isinstance(own, str) else own
     words = (tag.strip() for item in (own if isinstance(own, list) else [own]) for tag in as_text(item).split(","))

@@ -20,7 +20,7 @@ _OWN_TARGETS = "\n# casewatch's own targets"
 _INSTALLED = ("evals.yml", "evals-weekly.yml")
 
 
-def _copies(top: Path, *names: str) -> Files:
+def _read_kit_files(top: Path, *names: str) -> Files:
     paths = [path for name in names for path in (top / name, *sorted((top / name).rglob("*"))) if path.is_file()]
     return {
         path.relative_to(top).as_posix(): path.read_bytes()
@@ -32,23 +32,23 @@ def _copies(top: Path, *names: str) -> Files:
 def example(preset: str | None) -> tuple[Files, str | None]:
     """The files of a preset or of the support example, and what is to be said of them."""
     if preset in (None, "support"):
-        return _copies(kit(), "evals/support", "example"), None
+        return _read_kit_files(kit(), "evals/support", "example"), None
     known = [path.name for path in (kit() / "presets").glob("*") if path.is_dir()]
     if preset not in known:
         raise UsageError(f'there is no preset "{preset}"{suggest(preset or "", [*known, "support"])}')
-    files = _copies(kit() / "presets" / preset, ".")
+    files = _read_kit_files(kit() / "presets" / preset, ".")
     return files, files.pop(_ABOUT, b"").decode().strip() or None
 
 
 def common(root: Path, repository: Repository, origin: Origin, prepare: list[str]) -> Files:
-    files = _copies(kit(), "runner.py", "grader_prompts", "ci")
+    files = _read_kit_files(kit(), "runner.py", "grader_prompts", "ci")
     comments = [line for line in files[SOURCE].decode().splitlines() if line.startswith("#")]
     files[SOURCE] = "".join(f"{line}\n" for line in (*comments, origin.requirement)).encode()
     if origin.wheel:
         files[f"ci/{origin.wheel.name}"] = origin.wheel.read_bytes()
     files[PREPARE] += "".join(f"{line}\n" for line in prepare).encode()
     for name in [name for name in files if name.endswith(".yml") and name.startswith("ci/")]:
-        files[name] = _fitted(files[name].decode(), repository).encode()
+        files[name] = _adapt_job(files[name].decode(), repository).encode()
     for name in () if repository.on_gitlab else _INSTALLED:
         target = repository.top / ".github/workflows" / name.replace("evals", repository.job)
         files[Path(os.path.relpath(target, root)).as_posix()] = files.pop(f"ci/github/{name}")
@@ -59,7 +59,7 @@ def common(root: Path, repository: Repository, origin: Origin, prepare: list[str
     return files | {"reports/.gitignore": ignored, name: text.encode()}
 
 
-def _fitted(job: str, repository: Repository) -> str:
+def _adapt_job(job: str, repository: Repository) -> str:
     if repository.folder != ".":
         job = re.sub(r'(?m)(?<=: )"\."$', lambda _: quoted(repository.folder), job)
         # Where "evals" is the name of a workflow, a job, a cache or a template, and not part of a path or a label.

@@ -51,7 +51,7 @@ def origin_of(record: dict[str, Any]) -> Origin:
     return Origin(line)
 
 
-def lend_program(root: Path) -> None:
+def reuse_this_install(root: Path) -> None:
     """Let ci/casewatch.sh use this casewatch, in place of installing another, until the source or the pins change."""
     try:
         files = metadata.files("casewatch") or []

@@ -19,7 +19,7 @@ class Repository(NamedTuple):
         return "-".join(["evals", *re.findall(r"\w+", self.folder.lower())])
 
 
-def repository_of(root: Path) -> Repository:
+def find_repository(root: Path) -> Repository:
     top = Path(ask_git(root, "rev-parse", "--show-toplevel") or root).resolve()
     host = re.sub(r"^(\w+://)?([^/]*@)?|[:/].*", "", ask_git(root, "remote", "get-url", "origin"))
     on_gitlab = "gitlab" in host or ("github" not in host and (top / ".gitlab-ci.yml").exists())

@@ -10,12 +10,12 @@ from msgspec import Struct
 from casewatch.core.errors import Problem, UsageError
 from casewatch.tools.init import kit_files
 from casewatch.tools.init.kit_files import GITLAB, PREPARE, Files
-from casewatch.tools.init.origin import PINS, SOURCE, installed_origin, lend_program
+from casewatch.tools.init.origin import PINS, SOURCE, installed_origin, reuse_this_install
 from casewatch.tools.init.own_suite import Own, draft, quoted
-from casewatch.tools.init.repository import repository_of
+from casewatch.tools.init.repository import find_repository
 
 
-class Laid(Struct, frozen=True, kw_only=True):
+class InitResult(Struct, frozen=True, kw_only=True):
     written: list[str]
     kept: list[str]
     about: str | None
@@ -23,8 +23,8 @@ class Laid(Struct, frozen=True, kw_only=True):
     next: str
 
 
-def lay(root: Path, preset: str | None, own: Own | None, name: str) -> Laid:
-    repository, origin = repository_of(root), installed_origin()
+def create_starter_files(root: Path, preset: str | None, own: Own | None, name: str) -> InitResult:
+    repository, origin = find_repository(root), installed_origin()
     suite_file, about = f"evals/{name}/_suite.yaml", None
     prepare: list[str] = []
     notes: list[str] = []
@@ -54,7 +54,7 @@ def lay(root: Path, preset: str | None, own: Own | None, name: str) -> Laid:
     if SOURCE in written:
         notes += [origin.note] if origin.note else []
         if PINS in written:
-            lend_program(root)
+            reuse_this_install(root)
     if prefix and makefile in written:
         command = kit_files.make(makefile, prefix, "evals")
         notes.append(
@@ -68,7 +68,7 @@ def lay(root: Path, preset: str | None, own: Own | None, name: str) -> Laid:
         notes.append(
             'Create the label "evals-approved", and require a review of .github/ and ci/ (casewatch\'s docs/ci.md).'
         )
-    return Laid(written=written, kept=kept, about=about, notes=notes, next=following)
+    return InitResult(written=written, kept=kept, about=about, notes=notes, next=following)
 
 
 def _write(files: Files, root: Path) -> list[str]:

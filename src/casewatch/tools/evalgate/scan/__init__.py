@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Kind = Literal["readme", "manifest", "command", "model_call", "model", "prompt", "route", "feature", "fixture"]
+# How `what` starts for a library in a manifest, and for a route. That of a command starts with its name.
+DEPENDS_ON, POST = "depends on ", "POST "
 
 
 class Observation(Struct, frozen=True):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from casewatch.tools.evalgate.scan import Kind, Observation
+from casewatch.tools.evalgate.scan import POST, Kind, Observation
 from casewatch.tools.evalgate.scan.reading import short
 
 _CALL = (
@@ -48,7 +48,7 @@ def other_code(file: str, text: str) -> Iterator[Observation]:
             for kind, pattern in _IN_ANY_LANGUAGE.items():
                 if found := pattern.search(line):
                     what = short(found[found.lastindex or 0])
-                    yield Observation(kind, file, number, f"POST {what}" if kind == "route" else what)
+                    yield Observation(kind, file, number, POST + what if kind == "route" else what)
 
 
 def python_code(file: str, text: str) -> tuple[list[Observation], list[Function]]:
@@ -68,7 +68,7 @@ def python_code(file: str, text: str) -> tuple[list[Observation], list[Function]
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             route = next(filter(None, map(_route, statement.decorator_list)), None)
             if route:
-                seen.append(Observation("route", file, statement.decorator_list[0].lineno, f"POST {route}"))
+                seen.append(Observation("route", file, statement.decorator_list[0].lineno, POST + route))
             calls = frozenset(_dotted(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call))
             parameter = None if owner else _only_parameter(statement, nodes)
             functions.append(Function(file, statement.lineno, owner + statement.name, parameter, calls, asks, route))

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from casewatch.tools.evalgate.scan import DEPENDS_ON, POST
 from casewatch.tools.evalgate.scan.code import FEATURES, Function
 from casewatch.tools.evalgate.scan.survey import Survey
 
@@ -35,7 +36,7 @@ class Guess(Struct, frozen=True):
     init: str | None = None
 
 
-def guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
+def make_guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
     made = []
     if "description" not in confirmed and (said := found.product.get("description")):
         made.append(Guess("description", said.what, "high" if said.kind == "manifest" else "medium", [said.place]))
@@ -49,7 +50,7 @@ def guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
     return made
 
 
-def question(confirmed: Mapping[str, str], found: Survey) -> str:
+def choose_question(confirmed: Mapping[str, str], found: Survey) -> str:
     known = confirmed.keys() | found.product.keys()
     unknown = (text for field, text in _QUESTIONS.items() if field not in known)
     return next(unknown, "What is one answer that it got wrong, and what would have been right? (casewatch add)")
@@ -61,7 +62,7 @@ def _init(flag: str, value: str) -> str:
 
 def _systems(found: Survey) -> Iterator[Guess]:
     """The best of each kind."""
-    reaching = _reaching(found.functions)
+    reaching = _find_model_callers(found.functions)
     calls = [one.place for one in found.observed if one.kind == "model_call"]
     commands = [one for one in found.observed if one.kind == "command"]
     fitting = [f for f in reaching if f.parameter and _TAKES_A_QUESTION.search(f.parameter)]
@@ -77,7 +78,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
             [f"{function.file}:{function.line}"],
             _init("python", f"{_module(function.file)}:{function.name}"),
         )
-    if commands and (calls or any(one.what.startswith("depends on") for one in found.observed)):
+    if commands and (calls or any(one.what.startswith(DEPENDS_ON) for one in found.observed)):
         name = found.product["name"].what if "name" in found.product else ""
         command = next((one for one in commands if one.what.split()[0] == name), commands[0])
         word = command.what.split()[0]
@@ -88,7 +89,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
     ]
     callers = {place.rpartition(":")[0] for place in calls if ".py:" not in place}
     served += [
-        (one.place, one.what.removeprefix("POST "))
+        (one.place, one.what.removeprefix(POST))
         for one in found.observed
         if one.kind == "route" and one.file in callers
     ]
@@ -101,7 +102,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
         yield Guess("system", f"{model} alone, without the code around it.", "low", places[:2], _init("model", model))
 
 
-def _reaching(functions: list[Function]) -> dict[Function, int]:
+def _find_model_callers(functions: list[Function]) -> dict[Function, int]:
     """The functions that lead to a model call, and in how many steps. Only a name that one function has is followed."""
     named = Counter(function.name.rpartition(".")[2] for function in functions)
     found = {function: 0 for function in functions if function.asks_model}

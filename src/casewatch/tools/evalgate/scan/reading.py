@@ -43,10 +43,10 @@ def short(text: str, width: int = 100) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-class Repository:
+class SourceFiles:
     def __init__(self, root: Path) -> None:
         self.root, self.read, self._deadline = root, 0, time.monotonic() + SECONDS
-        names = list(islice(self._listed() or self._walked(), MOST_NAMES))
+        names = list(islice(self._list_with_git() or self._walk(), MOST_NAMES))
         self.complete = len(names) < MOST_NAMES
         kept = (name for name in names if not any(map(_SKIPPED.fullmatch, name.split("/"))))
         self.names = sorted(
@@ -54,7 +54,7 @@ class Repository:
             key=lambda name: (name.endswith(CODE), not _LIKELY.search(name), name.count("/"), name),
         )
 
-    def _listed(self) -> list[str]:
+    def _list_with_git(self) -> list[str]:
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         try:
             listed = run_git(self.root, "-c", "core.fsmonitor=false", *listing, timeout=SECONDS / 2)
@@ -64,7 +64,7 @@ class Repository:
             return []
         return os.fsdecode(listed).split("\0")[:-1]
 
-    def _walked(self) -> Iterator[str]:
+    def _walk(self) -> Iterator[str]:
         for folder, inside, files in os.walk(self.root):
             if self._is_spent():
                 return

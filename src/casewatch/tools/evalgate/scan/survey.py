@@ -10,9 +10,9 @@ from typing import NamedTuple
 from casewatch.core.values import Json
 from casewatch.core.words import plural, some
 from casewatch.formats.json_text import parse_json
-from casewatch.tools.evalgate.scan import Observation
+from casewatch.tools.evalgate.scan import DEPENDS_ON, Observation
 from casewatch.tools.evalgate.scan.code import Function, other_code, python_code
-from casewatch.tools.evalgate.scan.reading import CODE, FIXTURE, MANIFESTS, PROMPT_FILE, Repository, is_product, short
+from casewatch.tools.evalgate.scan.reading import CODE, FIXTURE, MANIFESTS, PROMPT_FILE, SourceFiles, is_product, short
 
 _LIBRARIES = re.compile(
     r"(?i)(openai|anthropic|litellm|ollama|ai|cohere|mistralai|groq|dspy|instructor|transformers|google-genai"
@@ -27,7 +27,7 @@ class Survey(NamedTuple):
     product: dict[str, Observation]  # "name" and "description", as the manifest or the README gives them
 
 
-def survey(repository: Repository) -> Survey:
+def survey(repository: SourceFiles) -> Survey:
     found = Survey([], [], {})
     for name in sorted(name for name in repository.names if "/" not in name):
         if name in MANIFESTS:
@@ -92,7 +92,7 @@ def _manifest(file: str, text: str, product: dict[str, Observation]) -> Iterator
     for need in needs if isinstance(needs, list | dict) else ():
         if isinstance(need, str) and (library := _LIBRARIES.match(need)):
             quoted = next((spelt for spelt in (f'"{need}"', f"'{need}'") if spelt in text), f"{need} =")
-            yield Observation("manifest", file, line_of(quoted), f"depends on {library[0]}")
+            yield Observation("manifest", file, line_of(quoted), DEPENDS_ON + library[0])
     for command, target in _table(about, "bin" if file.endswith(".json") else "scripts").items():
         if isinstance(target, str):
             yield Observation("command", file, line_of(command, target), f"{short(command)} runs {short(target)}")

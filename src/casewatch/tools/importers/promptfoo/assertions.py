@@ -42,10 +42,6 @@ class Assertion(NamedTuple):
     def check(self, name: str, value: Json, /, **options: Json) -> dict[str, Json]:
         return {"not_" * self.negated + name: value, **options}
 
-    def only_plain(self) -> None:
-        if self.negated:
-            raise Gap(f"not-{self.kind} has no check that means the same")
-
 
 def _equals(given: Assertion) -> list[Json]:
     if isinstance(given.value, dict | list):
@@ -82,8 +78,8 @@ def _starts_with(given: Assertion) -> list[Json]:
 
 def _json(given: Assertion) -> list[Json]:
     schema = parse_yaml(given.value, "the schema")[0] if isinstance(given.value, str) else given.value
-    if schema or given.kind == "contains-json":
-        given.only_plain()
+    if given.negated and (schema or given.kind == "contains-json"):
+        raise Gap(f"not-{given.kind} has no check that means the same")
     if schema and isinstance(schema, dict) and '"$ref"' not in as_text(schema):
         # promptfoo's dialect; but unlike that dialect, it heeds the keywords beside a $ref.
         schema = {"$schema": "http://json-schema.org/draft-07/schema#"} | schema

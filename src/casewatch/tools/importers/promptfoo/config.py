@@ -1,5 +1,6 @@
 """A whole promptfoo config as a change to a suite, which is made where there is none."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -7,15 +8,26 @@ from typing import NamedTuple
 from casewatch.calls.callers import embedding_model
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Suite
+from casewatch.core.project import Project, find_project
 from casewatch.core.values import Json
 from casewatch.core.words import percent
+from casewatch.formats.documents import as_list
+from casewatch.loading.selection import suites_on_disk
 from casewatch.tools.cases.case_text import yaml_text
 from casewatch.tools.cases.changes import Change
-from casewatch.tools.cases.new_cases import adding
+from casewatch.tools.cases.new_cases import load_suite, plan_additions, validate_name
 from casewatch.tools.importers.promptfoo import Gap
-from casewatch.tools.importers.promptfoo.cases import EMBEDDINGS, MOST_CASES, Carried, Setting, carried, mapping, merged
+from casewatch.tools.importers.promptfoo.cases import (
+    EMBEDDINGS,
+    MOST_CASES,
+    ConvertedCase,
+    TestContext,
+    convert_test,
+    mapping,
+    merge_test,
+)
 from casewatch.tools.importers.promptfoo.providers import label, parts, system_for
-from casewatch.tools.importers.promptfoo.sources import Sources, listed, read_data
+from casewatch.tools.importers.promptfoo.sources import ConfigFiles, read_data
 
 _READ = ("providers", "targets", "prompts", "tests", "defaultTest", "scenarios", "evaluateOptions")
 _HARMLESS = ("description", "tags", "metadata", "outputPath", "sharing", "writeLatestResults", "$schema")
@@ -24,29 +36,45 @@ _CHANGE_THE_TESTS = ("extensions", "nunjucksFilters")
 
 class Imported(NamedTuple):
     change: Change
-    cases: list[Carried]  # the new ones
+    cases: list[ConvertedCase]  # the new ones
     known: int  # cases that the suite has from an earlier import
     lost: list[str]  # what is in no case and no setting
     notes: list[str]
 
 
+def import_promptfoo(path: Path, name: str, use_vars: bool, dry_run: bool) -> Imported:
+    """Write a config's tests into the suite `name`. Outside a project, this folder becomes one."""
+    validate_name(name)
+    if "/" in name:
+        raise UsageError("a suite is one folder in evals/, so its name has no /")
+    here = Path.cwd().resolve()
+    started = any((folder / "evals").is_dir() for folder in (here, *here.parents))
+    project = find_project() if started else Project(here, dict(os.environ))
+    exists = started and name in suites_on_disk(project)
+    found = import_config(path, project.root, name, load_suite(project, name) if exists else None, use_vars)
+    found.change.apply(project, dry_run)
+    return found
+
+
 def import_config(path: Path, root: Path, name: str, suite: Suite | None, use_vars: bool) -> Imported:
-    config, sources = read_data(path), Sources(path, root)
+    config, sources = read_data(path), ConfigFiles(path, root)
     if not isinstance(config, dict) or not config.keys() & {"tests", "scenarios"}:
         raise UsageError(Problem("is no promptfoo config with `tests`; a log ends in .csv or .jsonl", str(path), 1))
     try:
-        return _imported(config, path.name, sources, name, suite, use_vars)
+        return _convert_config(config, path.name, sources, name, suite, use_vars)
     except (UsageError, Gap) as error:
         problems = error.problems if isinstance(error, UsageError) else [Problem(f"cannot be imported: {error}")]
         raise UsageError(*(problem._replace(file=problem.file or str(path)) for problem in problems)) from None
 
 
-def _imported(config: Json, source: str, sources: Sources, name: str, suite: Suite | None, use_vars: bool) -> Imported:
+def _convert_config(
+    config: Json, source: str, sources: ConfigFiles, name: str, suite: Suite | None, use_vars: bool
+) -> Imported:
     lost = [f"`{key}`" for key in config if key not in (*_READ, *_HARMLESS)]
     default = mapping(sources.data(config.get("defaultTest")), "defaultTest")
     grader = mapping(default.get("options"), "options").get("provider")
     providers = [
-        p for entry in listed(config.get("providers") or config.get("targets")) for p in _provider(entry, sources)
+        p for entry in as_list(config.get("providers") or config.get("targets")) for p in _provider(entry, sources)
     ]
     gaps = [f"the config has `{key}`" for key in _CHANGE_THE_TESTS if config.get(key)]
     settings: dict[str, Json] = {}
@@ -69,10 +97,10 @@ def _imported(config: Json, source: str, sources: Sources, name: str, suite: Sui
     if not prompts:
         prompts, gaps = [None], [*gaps, "no prompt could be read, so the input is the variables"]
     repeat = mapping(config.get("evaluateOptions"), "evaluateOptions").get("repeat")
-    setting = Setting(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
-    found: dict[str, Carried] = {}
+    context = TestContext(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
+    found: dict[str, ConvertedCase] = {}
     for count, one in enumerate(
-        one for test in _tests(config, default, sources, lost) for one in carried(test, setting)
+        one for test in _tests(config, default, sources, lost) for one in convert_test(test, context)
     ):
         found[one.case.name] = one
         if count >= MOST_CASES:
@@ -81,15 +109,17 @@ def _imported(config: Json, source: str, sources: Sources, name: str, suite: Sui
         raise UsageError("has no test that can be imported" + "".join(f"; {what}" for what in lost))
     ids = {case.id for case in suite.cases} if suite else set()
     cases = [one for one in found.values() if one.case.name not in ids]
-    change = adding(name, [one.case for one in cases])
+    change = plan_additions(name, [one.case for one in cases])
     if not suite:
-        change.added[f"evals/{name}/_suite.yaml"] = yaml_text(_needed(settings, cases, grader, notes)).encode()
+        change.added[f"evals/{name}/_suite.yaml"] = yaml_text(
+            _keep_used_settings(settings, cases, grader, notes)
+        ).encode()
     return Imported(change, cases, len(found) - len(cases), lost, notes)
 
 
-def _provider(entry: Json, sources: Sources) -> list[Json]:
+def _provider(entry: Json, sources: ConfigFiles) -> list[Json]:
     is_data = isinstance(entry, str) and entry.endswith((".yaml", ".yml", ".json"))
-    return listed(sources.data(entry)) if is_data else [entry]
+    return as_list(sources.data(entry)) if is_data else [entry]
 
 
 def _system(providers: list[Json], env: Json, lost: list[str]) -> tuple[Json, list[Json]]:
@@ -124,7 +154,9 @@ def _graders(named: Json, system: Json, env: Json) -> dict[str, Json]:
     return ({"grader": grader} if "openai" in grader else {}) | {"embeddings": embeddings}
 
 
-def _needed(settings: dict[str, Json], cases: list[Carried], grader: Json, notes: list[str]) -> dict[str, Json]:
+def _keep_used_settings(
+    settings: dict[str, Json], cases: list[ConvertedCase], grader: Json, notes: list[str]
+) -> dict[str, Json]:
     """The settings that some case uses."""
     checks = {word.removeprefix("not_") for one in cases for check in one.case.fields["assert"] for word in check}
     used = {
@@ -140,9 +172,9 @@ def _needed(settings: dict[str, Json], cases: list[Carried], grader: Json, notes
     return {key: value for key, value in settings.items() if used[key]}
 
 
-def _prompts(given: Json, sources: Sources, lost: list[str]) -> list[str | None]:
+def _prompts(given: Json, sources: ConfigFiles, lost: list[str]) -> list[str | None]:
     found: list[str | None] = []
-    for entry in list(given) if isinstance(given, dict) else listed(given) or ["{{prompt}}"]:
+    for entry in list(given) if isinstance(given, dict) else as_list(given) or ["{{prompt}}"]:
         try:
             found += sources.prompts(entry)
         except Gap as gap:
@@ -150,16 +182,16 @@ def _prompts(given: Json, sources: Sources, lost: list[str]) -> list[str | None]
     return found
 
 
-def _tests(config: Json, default: Json, sources: Sources, lost: list[str]) -> Iterator[dict[str, Json]]:
+def _tests(config: Json, default: Json, sources: ConfigFiles, lost: list[str]) -> Iterator[dict[str, Json]]:
     def each(entries: Json, base: Json) -> Iterator[dict[str, Json]]:
-        for entry in listed(entries):
+        for entry in as_list(entries):
             try:
-                yield from (merged(base, mapping(test, "a test"), sources) for test in sources.tests(entry))
+                yield from (merge_test(base, mapping(test, "a test"), sources) for test in sources.tests(entry))
             except Gap as gap:
                 lost.append(f"tests: {gap}")
 
     yield from each(config.get("tests"), default)
-    for entry in listed(config.get("scenarios")):
-        for scenario in (mapping(item, "a scenario") for item in listed(sources.data(entry))):
+    for entry in as_list(config.get("scenarios")):
+        for scenario in (mapping(item, "a scenario") for item in as_list(sources.data(entry))):
             for base in each(scenario.get("config") or [{}], default):
                 yield from each(scenario.get("tests") or [{}], base)

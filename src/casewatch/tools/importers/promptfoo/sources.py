@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import read_text
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json
-from casewatch.formats.documents import parse_document
-from casewatch.formats.rows import csv_rows, jsonl_objects
-from casewatch.formats.yaml_text import plain_value
+from casewatch.formats.documents import as_list, read_document
+from casewatch.formats.rows import csv_rows, jsonl_objects, read_lines
+from casewatch.formats.yaml_text import TEXT_CUT, plain_value
 from casewatch.tools.importers.promptfoo import Gap
 from casewatch.tools.importers.promptfoo.assertions import from_cell
 
@@ -24,23 +23,19 @@ _PROMPT_FILE = re.compile(
 )
 
 
-def listed(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def is_file(value: Json) -> bool:
     return isinstance(value, str) and value.startswith("file://")
 
 
 def read_data(path: Path) -> Json:
-    document = parse_document(read_text(path), str(path))
+    document = read_document(path)
     # Text cut by a comment is cut for promptfoo as well.
-    if problems := [problem for problem in document.problems if "as a comment" not in problem.message]:
+    if problems := [problem for problem in document.problems if problem.code != TEXT_CUT]:
         raise UsageError(*problems)
     return document.value
 
 
-class Sources:
+class ConfigFiles:
     def __init__(self, config: Path, root: Path) -> None:
         self._folder, self._root = config.parent, root
 
@@ -99,12 +94,11 @@ class Sources:
             return
         for path in self.paths(entry):
             if path.suffix in _DATA:
-                yield from listed(read_data(path))
-            elif path.suffix in (".csv", ".jsonl"):
-                lines = io.StringIO(read_text(path, limit=limits.ROWS_BYTES), newline="")
-                yield from (
-                    _csv(lines, str(path)) if path.suffix == ".csv" else (r for _, r in jsonl_objects(lines, str(path)))
-                )
+                yield from as_list(read_data(path))
+            elif path.suffix == ".csv":
+                yield from _csv(read_lines(path), str(path))
+            elif path.suffix == ".jsonl":
+                yield from (row for _, row in jsonl_objects(read_lines(path), str(path)))
             else:
                 raise Gap(f"{path.name} is not YAML, JSON, JSONL or CSV")
 

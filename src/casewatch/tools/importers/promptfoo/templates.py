@@ -10,7 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from casewatch.core import limits
 from casewatch.core.redaction import excerpt
-from casewatch.core.values import Json, encode, is_number
+from casewatch.core.values import Json, encode, is_number, map_leaves
 from casewatch.formats.json_text import parse_json
 from casewatch.tools.importers.promptfoo import Gap
 
@@ -38,31 +38,28 @@ def js_text(value: Json) -> str:
 
 
 def _js(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _js(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_js(item) for item in value]
-    return (int(value) if value.is_integer() else float(value)) if isinstance(value, float) else value
+    """With whole numbers as JavaScript has them: 2.0 is 2."""
+    return map_leaves(value, lambda x: (int(x) if x.is_integer() else float(x)) if isinstance(x, float) else x)
 
 
-def _bounded(length: int) -> None:
+def _check_length(length: int) -> None:
     if length > _LONGEST:
         raise Gap(f"a template renders to more than the limit of {_LONGEST:,} characters")
 
 
 def _join(items: list[Json], separator: str = "") -> str:
     texts = [js_text(item) for item in items]
-    _bounded(sum(map(len, texts)) + len(separator) * len(texts))
+    _check_length(sum(map(len, texts)) + len(separator) * len(texts))
     return separator.join(texts)
 
 
 def _dump(value: Json) -> str:
-    _bounded(len(text := encode(_js(value)).decode()))
+    _check_length(len(text := encode(_js(value)).decode()))
     return text
 
 
 @jinja2.pass_context
-def _counted(context: jinja2.runtime.Context, items: Json) -> Iterator[Json]:
+def _count_steps(context: jinja2.runtime.Context, items: Json) -> Iterator[Json]:
     if not isinstance(items, list | jinja2.Undefined):
         raise Gap("a template loops over something other than a list")
     for item in items:
@@ -80,7 +77,7 @@ _FILTERS: dict[str, Callable[..., Json]] = {
     "lower": lambda text: js_text(text).lower(),
     "trim": lambda text: js_text(text).strip(),
     "default": lambda value, other: other if isinstance(value, jinja2.Undefined) else value,
-    "counted": _counted,
+    "counted": _count_steps,
     "truthy": lambda value: isinstance(value, list | dict) or bool(value),  # JavaScript's [] and {} are true
 }
 
@@ -106,7 +103,7 @@ _ENGINE.filters, _ENGINE.globals = dict(_FILTERS), {}
 
 
 @lru_cache(maxsize=256)
-def _compiled(text: str) -> tuple[jinja2.Template, frozenset[str]]:
+def _compile(text: str) -> tuple[jinja2.Template, frozenset[str]]:
     """The template, and the variables that it needs."""
     tree = _ENGINE.parse(text)
     for node in list(tree.find_all(nodes.Node)):
@@ -131,7 +128,7 @@ def render(text: str, variables: dict[str, Json], keep_unknown: bool = False) ->
     if not _TAG.search(text):
         return text
     try:
-        template, needed = _compiled(text)
+        template, needed = _compile(text)
         unknown = needed - variables.keys()
         if special := unknown & {"env", "_conversation"}:
             raise Gap(f'a template uses "{min(special)}", which only promptfoo has as it runs')
@@ -139,7 +136,7 @@ def render(text: str, variables: dict[str, Json], keep_unknown: bool = False) ->
             return text
         parts, length = [], 0
         for part in template.generate(variables | {"(steps)": iter(range(_STEPS))}):
-            _bounded(length := length + len(part))
+            _check_length(length := length + len(part))
             parts.append(part)
         return "".join(parts)
     except (jinja2.TemplateError, TypeError, ValueError, RecursionError, SyntaxError, NotImplementedError) as error:
@@ -148,12 +145,12 @@ def render(text: str, variables: dict[str, Json], keep_unknown: bool = False) ->
         raise Gap(f"the template {excerpt(text, 60)} cannot be rendered: {error}") from None
 
 
-def resolved(variables: dict[str, Json]) -> dict[str, Json]:
+def resolve_variables(variables: dict[str, Json]) -> dict[str, Json]:
     """Variables as promptfoo has them before rendering: less a last line end, and with plain `{{other}}` filled in."""
     found = {key: value.removesuffix("\n") if isinstance(value, str) else value for key, value in variables.items()}
     for _ in range(5):
         for key, value in found.items():
             if isinstance(value, str) and (slot := re.search(r"\{\{\s*(\w+)\s*\}\}", value)) and slot[1] in found:
                 found[key] = value.replace(slot[0], js_text(found[slot[1]]), 1)
-                _bounded(len(found[key]))
+                _check_length(len(found[key]))
     return found
