@@ -33,13 +33,13 @@ COMMANDS = {
         "import": ("importing", "Turn logs or a promptfoo config into cases"),
         "understand": ("evalgate", "Look at this repository and propose how to start"),
         "synthesize": ("evalgate", "Turn an EvalGate quality profile into drafts"),
-        "promote": ("promote", "Move drafts into the gate"),
+        "promote": ("cases", "Move drafts into the gate"),
         "connect": ("evalgate", "Teach a coding agent this workflow"),
     },
     "Maintain": {
         "accept": ("accept", "Make the last complete run the baseline"),
         "ratchet": ("ratchet", "Raise the threshold to what recent runs support"),
-        "prune": ("prune", "Propose cases to remove: long-passing near-duplicates"),
+        "prune": ("cases", "Propose cases to remove: long-passing near-duplicates"),
         "calibrate": ("calibrate", "Check the grader against people's labels"),
     },
     "Gate other tools": {

@@ -116,15 +116,7 @@ def _show(verdict: Verdict, as_json: bool, explain: bool, verbose: bool) -> None
             say(*line)
 
 
-@click.command(
-    cls=ContractCommand,
-    epilog="""\b
-Examples:
-  casewatch check -c contract.yaml -e results.csv
-  casewatch check -c contract.yaml -e promptfoo.json reports/latest/results.json -b main.json --junit check.xml
-
-Exit codes: 0 PASS, 1 BLOCK, 2 REQUIRES_APPROVAL, 3 ERROR.""",
-)
+@click.command(cls=ContractCommand)
 @input_options(required=True)
 @_approval_option
 @click.option("--record", metavar="FILE", help=f"Where to record the decision.  [default: {RECORD}]")
@@ -135,7 +127,15 @@ Exit codes: 0 PASS, 1 BLOCK, 2 REQUIRES_APPROVAL, 3 ERROR.""",
 def check_command(
     reviews: tuple[str, ...], record: str | None, junit: str | None, as_json: bool, verbose: bool, **inputs: Any
 ) -> int:
-    """Apply release contracts to any tool's results."""
+    """Apply release contracts to any tool's results.
+
+    \b
+    Examples:
+      casewatch check -c contract.yaml -e results.csv
+      casewatch check -c contract.yaml -e promptfoo.json reports/latest/results.json -b main.json --junit check.xml
+
+    Exit codes: 0 PASS, 1 BLOCK, 2 REQUIRES_APPROVAL, 3 ERROR.
+    """
     given = [path for key in ("contracts", "results", "baseline", "signals") for path in inputs[key]]
     for path in filter(None, (record or RECORD, junit)):
         _refuse_overwriting(path, given, "--record or --junit")
@@ -146,21 +146,21 @@ def check_command(
     return verdict.exit_code
 
 
-@click.command(
-    cls=ContractCommand,
-    epilog="""\b
-Example:
-  casewatch explain -c contract.yaml -e results.csv -b main.csv
-
-Exit codes: 0 PASS, 1 any other verdict, 3 ERROR.""",
-)
+@click.command(cls=ContractCommand)
 @input_options(required=True)
 @_approval_option
 @json_option
 @no_colour_option
 @_verbose_option
 def explain_command(reviews: tuple[str, ...], as_json: bool, verbose: bool, **inputs: Any) -> int:
-    """Show how contracts reach their verdict, rule by rule, and what was read. Writes nothing."""
+    """Show how contracts reach their verdict, rule by rule, and what was read. Writes nothing.
+
+    \b
+    Example:
+      casewatch explain -c contract.yaml -e results.csv -b main.csv
+
+    Exit codes: 0 PASS, 1 any other verdict, 3 ERROR.
+    """
     verdict = _check(reviews, inputs)
     _show(verdict, as_json, explain=True, verbose=verbose)
     return int(verdict.status != "PASS")

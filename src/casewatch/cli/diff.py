@@ -1,6 +1,7 @@
 """`casewatch diff`, of results or of contracts, and `casewatch contract-diff`."""
 
 import os
+from typing import Any
 
 import click
 
@@ -23,38 +24,29 @@ _two_files = combine(
 )
 
 
-@click.command(
-    cls=ContractCommand,
-    epilog="""\b
-Examples:
-  casewatch diff -p main.json -c results.json
-  casewatch diff main.csv results.csv --contract contract.yaml
-  casewatch diff old-contract.yaml contract.yaml
-
-Exit codes: 1 if a metric regressed or the contracts differ, 3 ERROR, and otherwise 0.""",
-)
+@click.command(cls=ContractCommand)
 @_two_files
 @click.option("--contract", metavar="FILE", help="Says how to read CSV and JSONL, and which way is better.")
 @click.option("--lower-is-better", multiple=True, metavar="METRIC", help="A fall in this metric is an improvement.")
 @click.option("--higher-is-better", multiple=True, metavar="METRIC", help="A rise in this metric is an improvement.")
 @adapter_option
-def diff_command(
-    files: tuple[str, ...],
-    previous: str | None,
-    current: str | None,
-    as_json: bool,
-    contract: str | None,
-    lower_is_better: tuple[str, ...],
-    higher_is_better: tuple[str, ...],
-    adapter: str | None,
-) -> int:
-    """Compare two results files, or two contracts."""
-    previous, current = _pair(files, previous, current)
+def diff_command(as_json: bool, contract: str | None, adapter: str | None, **given: Any) -> int:
+    """Compare two results files, or two contracts.
+
+    \b
+    Examples:
+      casewatch diff -p main.json -c results.json
+      casewatch diff main.csv results.csv --contract contract.yaml
+      casewatch diff old-contract.yaml contract.yaml
+
+    Exit codes: 1 if a metric regressed or the contracts differ, 3 ERROR, and otherwise 0.
+    """
+    previous, current = _pair(given.pop("files"), given.pop("previous"), given.pop("current"))
     if _is_contract(previous) or _is_contract(current):
         return _compare_contracts(previous, current, as_json)
     terms = load_contract(contract) if contract else None
     before, after = (load_results(path, terms, adapter) for path in (previous, current))
-    diff = diff_results(before, after, terms, lower_is_better, higher_is_better)
+    diff = diff_results(before, after, terms, **given)
     if as_json:
         print_as_is(diff)
     else:
@@ -68,17 +60,17 @@ def diff_command(
     return int(diff.stats["regressed"] > 0)
 
 
-@click.command(
-    cls=ContractCommand,
-    epilog="""\b
-Example:
-  casewatch contract-diff -p old-contract.yaml -c contract.yaml
-
-Exit codes: 0 the same, 1 different, 3 ERROR.""",
-)
+@click.command(cls=ContractCommand)
 @_two_files
 def contract_diff_command(files: tuple[str, ...], previous: str | None, current: str | None, as_json: bool) -> int:
-    """Compare two contracts, and say which changes may weaken the gate."""
+    """Compare two contracts, and say which changes may weaken the gate.
+
+    \b
+    Example:
+      casewatch contract-diff -p old-contract.yaml -c contract.yaml
+
+    Exit codes: 0 the same, 1 different, 3 ERROR.
+    """
     return _compare_contracts(*_pair(files, previous, current), as_json)
 
 

@@ -14,9 +14,9 @@ from casewatch.core.words import plural
 from casewatch.reporting.console import say
 from casewatch.tools.cases.case_text import yaml_text
 from casewatch.tools.cases.new_cases import load_suite
-from casewatch.tools.evalgate.product import FILE, scan_product
 from casewatch.tools.evalgate.quality_profile import Proposals, find_uncovered, plan_drafts, propose_rules, read_profile
 from casewatch.tools.evalgate.scan import Observation
+from casewatch.tools.evalgate.scan.product import FILE, scan_product
 from casewatch.tools.evalgate.skill import CLIENTS, install_skill
 
 _SHOWN = 5  # observations of one kind

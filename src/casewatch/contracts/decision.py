@@ -4,16 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from casewatch.contracts.model import (
-    STATUS,
-    Action,
-    Contract,
-    EvalResult,
-    MetricCondition,
-    Rule,
-    Signal,
-    SignalCondition,
-)
+from casewatch.contracts.model import STATUS, Action, Condition, Contract, EvalResult, Rule, Signal, SignalCondition
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import Status
 from casewatch.core.rules import Metric
@@ -71,11 +62,10 @@ def format_value(value: Json) -> str:
     return f"{value:.12g}" if isinstance(value, float) else excerpt(value, 60)
 
 
-def rule_in_words(rule: MetricCondition) -> str:
+def rule_in_words(rule: Condition) -> str:
     reference = format_value(rule.threshold) if rule.baseline == "fixed" else rule.baseline
-    return f"{rule.metric} {rule.operator} {reference}" + (
-        f" (max_delta {format_value(rule.tolerance)})" * bool(rule.tolerance)
-    )
+    tolerance = f" (max_delta {format_value(rule.tolerance)})" if rule.tolerance else ""
+    return f"{rule.metric} {rule.operator} {reference}{tolerance}"
 
 
 def signal_in_words(wanted: SignalCondition) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from casewatch.contracts.model import EvalResult, MetricCondition, Signal
+from casewatch.contracts.model import Condition, EvalResult, Signal
 from casewatch.core.errors import UsageError, suggest
 from casewatch.core.rules import Metric
 from casewatch.core.values import is_number
@@ -19,7 +19,7 @@ class Evidence(NamedTuple):
     def named(self, eval_name: str) -> list[EvalResult]:
         return [result for result in self.results if result.eval_name == eval_name]
 
-    def references(self, rule: MetricCondition, result: EvalResult) -> list[Metric]:
+    def references(self, rule: Condition, result: EvalResult) -> list[Metric]:
         """What `result` is compared with: the threshold, or the baseline's values, of which there may be none."""
         if rule.baseline == "fixed":
             return [] if rule.threshold is None else [rule.threshold]
@@ -29,14 +29,14 @@ class Evidence(NamedTuple):
             earlier = [other for other, peer in zip(earlier, peers, strict=True) if peer is result]
         return [other.metrics[rule.metric] for other in earlier if rule.metric in other.metrics]
 
-    def why_no_reference(self, rule: MetricCondition, result: EvalResult) -> str:
+    def why_no_reference(self, rule: Condition, result: EvalResult) -> str:
         names = {other.eval_name for other in self._baseline(rule)}
         if not names:
             return f'there is no "{rule.baseline}" baseline to compare with'
         lacking = f'metric "{rule.metric}"' if result.eval_name in names else f'eval "{result.eval_name}"'
         return f'the "{rule.baseline}" baseline has no {lacking} to compare with'
 
-    def _baseline(self, rule: MetricCondition) -> Sequence[EvalResult]:
+    def _baseline(self, rule: Condition) -> Sequence[EvalResult]:
         return self.main if rule.baseline == "main" else self.previous
 
 

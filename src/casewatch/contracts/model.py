@@ -30,7 +30,7 @@ class _Part(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     pass
 
 
-class MetricCondition(_Part, frozen=True):
+class Condition(_Part, frozen=True):
     metric: Name
     operator: Operator
     baseline: Literal["fixed", "previous", "main"]
@@ -43,7 +43,7 @@ class MetricCondition(_Part, frozen=True):
         return 0.0 if self.baseline == "fixed" else abs(self.max_delta or 0.0)
 
 
-class Rule(MetricCondition, frozen=True):
+class Rule(Condition, frozen=True):
     action: Action | None = None  # in place of `on_violation.action`
 
 
@@ -123,7 +123,7 @@ class SignalCondition(_Part, frozen=True):
 
 
 class When(_Part, frozen=True):
-    eval: MetricCondition | None = None
+    eval: Condition | None = None
     signal: SignalCondition | None = None
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from msgspec import UNSET
 
-from casewatch.contracts.model import STANDARD_ENVIRONMENTS, Contract, MetricCondition, PolicyRule, Source, camel
+from casewatch.contracts.model import STANDARD_ENVIRONMENTS, Condition, Contract, PolicyRule, Source, camel
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import read_text
 from casewatch.core.rules import Operator
@@ -139,7 +139,7 @@ def policy_rules(contract: Contract) -> Iterator[tuple[KeyPath, PolicyRule]]:
                 yield ("policy", "environments", name, "rules", index), rule
 
 
-def comparisons(contract: Contract) -> Iterator[MetricCondition]:
+def comparisons(contract: Contract) -> Iterator[Condition]:
     yield from (rule for required in contract.required_evals for rule in required.rules)
     yield from (rule.when.eval for _, rule in policy_rules(contract) if rule.when.eval)
 
@@ -165,7 +165,7 @@ def _check_rules(document: _ContractDocument, contract: Contract) -> None:
             _check_comparison(document, rule, ("required_evals", index, "rules", position))
 
 
-def _check_comparison(document: _ContractDocument, rule: MetricCondition, path: KeyPath) -> None:
+def _check_comparison(document: _ContractDocument, rule: Condition, path: KeyPath) -> None:
     if rule.baseline == "fixed" and rule.threshold is None:
         document.refuse(path, f'the fixed rule on "{rule.metric}" needs a "threshold"', "missing_threshold")
     for key, number in (("threshold", rule.threshold), ("max_delta", rule.max_delta)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from casewatch.contracts.decision import PolicyStep, format_value, rule_in_words, signal_in_words
 from casewatch.contracts.evidence import Evidence, difference, why_missing
-from casewatch.contracts.model import STATUS, Contract, MetricCondition, PolicyRule, Signal, SignalCondition
+from casewatch.contracts.model import STATUS, Condition, Contract, PolicyRule, Signal, SignalCondition
 from casewatch.contracts.parsing import policy_rules
 from casewatch.core.results import worst
 from casewatch.core.rules import Metric, Operator, holds
@@ -51,7 +51,7 @@ def _try(place: str, rule: PolicyRule, contract: Contract, evidence: Evidence) -
     return PolicyStep(place, "matched", status, f"{reason} ({words})" if reason else words, reason)
 
 
-def _metric_matches(condition: MetricCondition, evidence: Evidence, permits: bool) -> tuple[bool, str]:
+def _metric_matches(condition: Condition, evidence: Evidence, permits: bool) -> tuple[bool, str]:
     """A rule that permits needs every result to match, and one that restricts needs any: no file hides another."""
     names = {result.eval_name for result in evidence.results if condition.metric in (*result.metrics, *result.absent)}
     gaps = [] if names else [why_missing(condition.metric, evidence.results)]
@@ -75,7 +75,7 @@ def _metric_matches(condition: MetricCondition, evidence: Evidence, permits: boo
     return permits, ", ".join(seen)
 
 
-def _triggers(actual: Metric, condition: MetricCondition, reference: Metric, permits: bool) -> bool:
+def _triggers(actual: Metric, condition: Condition, reference: Metric, permits: bool) -> bool:
     if permits:
         return holds(actual, condition.operator, reference, condition.tolerance)
     # The tolerance is on the release's side: `<` with 0.05 restricts a fall of more than 0.05.

@@ -21,12 +21,13 @@ _WORDS = {
 _NUMBER = re.compile(r"(?:-(?!0$))?(?:0|[1-9][0-9]{0,99})((?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)")
 _CUT_BY_COMMENT = re.compile(r"[ \t]+#[^\s#]| # [0-9]")
 _QUOTE = "put the text in quotes"
+_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 _HINTS = {
     "mapping values are not allowed": f'text with ": " in it needs quotes; {_QUOTE}, or fix the indentation',
     "cannot start any token": f"indent with spaces, not tabs; if the text starts with @, ` or %, {_QUOTE}",
     "tab character": "indent with spaces, not tabs",
     "unknown escape": "inside double quotes a backslash escapes; use single quotes",
-    "maximum nesting": f"the file is nested deeper than the limit of {limits.NESTING} levels",
+    "maximum nesting": f"the file is {_TOO_DEEP}",
     "did not find expected": f"check the indentation and the brackets; if this is text, {_QUOTE}",
 }
 
@@ -54,9 +55,8 @@ def parse_yaml(text: str, name: str, prose: Collection[str] | None = None) -> tu
             hint = "; on this line or above it, a no-break space (U+00A0) stands where YAML needs a plain one"
         unclosed = "quoted" in (error.context or "") or "flow" in (error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
-        raise UsageError(
-            Problem(f"not valid YAML: {error.problem}{hint}", name, mark.line + 1 if mark else None)
-        ) from None
+        message = f"not valid YAML: {error.problem}{hint}"
+        raise UsageError(Problem(message, name, mark.line + 1 if mark else None)) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         message = f"holds the control character U+{error.character:04X}; remove it, or save the file as UTF-8"
@@ -102,7 +102,7 @@ class _Reader:
                 if self.may_be_cut and (value is None or type(value) is str):
                     self.refuse_cut_text(event)
         elif depth >= limits.NESTING:
-            raise UsageError(self.problem(event, f"nested deeper than the limit of {limits.NESTING} levels"))
+            raise UsageError(self.problem(event, _TOO_DEEP))
         elif kind is MappingStartEvent:
             value = self.mapping(depth + 1)
         else:
@@ -142,7 +142,7 @@ class _Reader:
             message = f"aliases expand past the limit of {limits.ALIAS_BYTES // limits.MIB} MiB"
             raise UsageError(self.problem(event, message))
         if depth + nesting(value) > limits.NESTING:
-            raise UsageError(self.problem(event, f"nested deeper than the limit of {limits.NESTING} levels"))
+            raise UsageError(self.problem(event, _TOO_DEEP))
         return value
 
     def refuse_cut_text(self, event: Any) -> None:

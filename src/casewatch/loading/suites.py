@@ -73,20 +73,13 @@ def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:
 
             users = {other.name for other in suites if other.gate.contract == suite.gate.contract}
             users |= set(found) - {other.name for other in suites}
+            fix = f"name one of {', '.join(sorted(users))}"
             problems += (
-                Problem(
-                    f'"{name}" is not a suite that uses this contract; name one of {", ".join(sorted(users))}',
-                    suite.gate.contract,
-                )
+                Problem(f'"{name}" is not a suite that uses this contract; {fix}', suite.gate.contract)
                 for name in eval_names(parse_suite_contract(suite.contract, suite.gate.contract))
                 if name not in users
             )
     return problems
-
-
-def read_shared(settings: SuiteFile, document: Document, references: References) -> Shared:
-    checks = tuple(check for check, _ in read_checks(settings.assert_, document, references))
-    return Shared(checks, read_criteria(settings.rubric, document), settings.grader_prompt, settings.repeat)
 
 
 def _load_suite(
@@ -100,8 +93,10 @@ def _load_suite(
         document, settings = Document(None, file), None
         document.problems = error.problems
     raw = document.value if isinstance(document.value, dict) else {}
-    stand_in = SuiteFile(system=None, assert_=raw.get("assert"), rubric=raw.get("rubric"))  # type: ignore[arg-type]
-    shared = read_shared(settings or stand_in, document, references)
+    # Where the settings are broken, their checks are still read, to find the faults of the cases too.
+    given = settings or SuiteFile(system=None, assert_=raw.get("assert"), rubric=raw.get("rubric"))  # type: ignore[arg-type]
+    checks = tuple(check for check, _ in read_checks(given.assert_, document, references))
+    shared = Shared(checks, read_criteria(given.rubric, document), given.grader_prompt, given.repeat)
     gate = read_gate(settings.gate if settings else None, document)
     if settings:
         check_files(settings, document, project, references)

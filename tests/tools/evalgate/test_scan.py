@@ -4,7 +4,7 @@ import pytest
 
 from casewatch.core.errors import UsageError
 from casewatch.tools.evalgate.scan.code import python_code
-from casewatch.tools.evalgate.scan.guesses import make_guesses
+from casewatch.tools.evalgate.scan.product import make_guesses
 from casewatch.tools.evalgate.scan.reading import SourceFiles, short
 from casewatch.tools.evalgate.scan.survey import survey
 

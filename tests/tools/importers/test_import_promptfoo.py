@@ -7,9 +7,8 @@ import pytest
 
 from casewatch.core.errors import UsageError
 from casewatch.tools.importers.promptfoo import Gap
-from casewatch.tools.importers.promptfoo.assertions import MAPPED
+from casewatch.tools.importers.promptfoo.assertions import MAPPED, from_javascript
 from casewatch.tools.importers.promptfoo.config import import_config
-from casewatch.tools.importers.promptfoo.patterns import from_javascript
 from casewatch.tools.importers.promptfoo.templates import render
 
 SOUND = {"type": "icontains", "value": "a"}

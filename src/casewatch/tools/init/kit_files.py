@@ -1,14 +1,15 @@
-"""The kit's files, fitted to the place where they are going. Names are from the project's root."""
+"""The kit's files, adapted to the repository that they are going into. Names are from the project's root."""
 
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from casewatch.core.errors import UsageError, suggest
+from casewatch.core.git import ask_git
 from casewatch.core.project import kit
 from casewatch.tools.init.origin import SOURCE, Origin
 from casewatch.tools.init.own_suite import quoted
-from casewatch.tools.init.repository import Repository
 
 Files = dict[str, bytes]
 
@@ -18,6 +19,26 @@ _ABOUT = "_about.txt"
 _NEVER_COPIED = {"__pycache__", ".casewatch", "reports", "_baseline.jsonl", ".DS_Store"}
 _OWN_TARGETS = "\n# casewatch's own targets"
 _INSTALLED = ("evals.yml", "evals-weekly.yml")
+
+
+class Repository(NamedTuple):
+    top: Path
+    folder: str  # the project's, from the top; "." at the top
+    on_gitlab: bool
+    default_branch: str | None
+
+    @property
+    def job(self) -> str:
+        """A name that keeps this project's checks, caches and artifacts apart from its neighbours'."""
+        return "-".join(["evals", *re.findall(r"\w+", self.folder.lower())])
+
+
+def find_repository(root: Path) -> Repository:
+    top = Path(ask_git(root, "rev-parse", "--show-toplevel") or root).resolve()
+    host = re.sub(r"^(\w+://)?([^/]*@)?|[:/].*", "", ask_git(root, "remote", "get-url", "origin"))
+    on_gitlab = "gitlab" in host or ("github" not in host and (top / ".gitlab-ci.yml").exists())
+    branch = ask_git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+    return Repository(top, root.relative_to(top).as_posix(), on_gitlab, branch or None)
 
 
 def _read_kit_files(top: Path, *names: str) -> Files:

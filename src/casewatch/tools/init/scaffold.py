@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.tools.init import kit_files
-from casewatch.tools.init.kit_files import GITLAB, PREPARE, Files
+from casewatch.tools.init.kit_files import GITLAB, PREPARE, Files, find_repository
 from casewatch.tools.init.origin import PINS, SOURCE, installed_origin, reuse_this_install
 from casewatch.tools.init.own_suite import Own, draft, quoted
-from casewatch.tools.init.repository import find_repository
 
 
 class InitResult(Struct, frozen=True, kw_only=True):

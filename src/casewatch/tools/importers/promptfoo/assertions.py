@@ -15,7 +15,6 @@ from casewatch.core.values import Json, as_text
 from casewatch.formats.yaml_text import parse_yaml, plain_value
 from casewatch.loading.expectations import check_name
 from casewatch.tools.importers.promptfoo import Gap
-from casewatch.tools.importers.promptfoo.patterns import from_javascript, literal
 from casewatch.tools.importers.promptfoo.templates import js_text
 
 _NO_OUTER_SPACE = {"not_regex": r"\A\s|\s\Z", "name": "no_outer_space"}
@@ -24,6 +23,9 @@ _AN_OBJECT = r'\{(?:[^{}"]|"(?:\\.|[^"\\])*"|(?R))*+\}'
 _CELL = re.compile(
     r"(?s)(not-)?(similar:(?:cosine|dot|euclidean)|trajectory:[a-z-]+|[a-z0-9-]+)(?:\(([0-9]+(?:\.[0-9]+)?)\))?(?::(.*))?"
 )
+_PIECE = re.compile(r"(?s)\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\.|\(\?<?.?|(?:[*+?]|\{[0-9]+,?[0-9]*\})\+?|\[\^?\]?|.")
+_ASCII = {"d": "0-9", "w": "A-Za-z0-9_"}  # in Python these take in every script
+_OUTSIDE = {"$": r"\Z", "{": r"\{", r"\b": r"(?a:\b)", r"\B": r"(?a:\B)"}
 # Types with no check here. In a CSV cell they must still be told from plain text, which means `equals`.
 _OTHERS = """agent-rubric answer-relevance bleu classifier contains-html contains-sql contains-xml context-faithfulness
 context-recall context-relevance conversation-relevance factuality finish-reason g-eval gleu guardrails is-html
@@ -141,3 +143,31 @@ def from_cell(cell: str) -> dict[str, Json]:
         "value": value and value.strip(),
         "threshold": float(threshold) if threshold else usual,
     }
+
+
+def literal(text: str) -> str:
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
+def from_javascript(expression: str) -> str:
+    """A regular expression of JavaScript, without flags, in Python's spelling."""
+    pieces, in_class = [], False
+    for piece in _PIECE.findall(expression):
+        letter = piece[1] if len(piece) == 2 and piece[0] == "\\" else ""
+        if letter.lower() in _ASCII and not (in_class and letter.isupper()):
+            members = _ASCII[letter.lower()]
+            pieces.append(members if in_class else f"[{'^' * letter.isupper()}{members}]")
+            continue
+        if (letter.isalnum() and letter not in "sSbBnrtfv") or (not in_class and _differs(piece)):
+            raise Gap(f"the regex {excerpt(expression, 60)} has {piece}, which JavaScript reads differently")
+        pieces.append(_OUTSIDE.get(piece, piece) if not in_class else piece if letter else piece.replace("[", r"\["))
+        if not letter:
+            in_class = not piece.endswith("]") if in_class else piece.startswith("[")
+    return "".join(pieces)
+
+
+def _differs(piece: str) -> bool:
+    """Inline flags and the like, possessive repeats, and empty classes."""
+    if piece.startswith("(?"):
+        return not (piece in ("(?:", "(?=", "(?!") or piece.startswith("(?<"))
+    return piece in ("[]", "[^]") or (len(piece) > 1 and piece[0] != "\\" and piece.endswith("+"))

@@ -25,7 +25,7 @@ _ASSERTION_KEYS = ("type", "value", "threshold", "weight", "metric")
 _NEARLY_A_RUBRIC = ("model-graded-closedqa", "g-eval")
 
 
-class TestContext(NamedTuple):
+class ConfigContext(NamedTuple):
     """What all the tests of a config share."""
 
     source: str
@@ -63,7 +63,7 @@ def merge_test(default: dict[str, Json], test: dict[str, Json], sources: ConfigF
     return whole
 
 
-def convert_test(test: dict[str, Json], context: TestContext) -> Iterator[ConvertedCase]:
+def convert_test(test: dict[str, Json], context: ConfigContext) -> Iterator[ConvertedCase]:
     options = test["options"]
     gaps = [*context.gaps, *(f"it has `{key}`" for key in test if key not in _TEST_KEYS and test[key] is not None)]
     gaps += [f"it has `options.{key}`" for key in options if key not in _OPTIONS]
@@ -105,7 +105,7 @@ def _load_variable(value: Json, sources: ConfigFiles, gaps: list[str]) -> list[J
 
 
 def _case(
-    test: Json, variables: Json, prompt: str | None, folder: str, context: TestContext, gaps: list[str]
+    test: Json, variables: Json, prompt: str | None, folder: str, context: ConfigContext, gaps: list[str]
 ) -> ConvertedCase:
     fields: dict[str, Json] = {"input": variables, "assert": [], "rubric": []}
     try:
@@ -169,7 +169,7 @@ def _flatten(assertions: list[Json], gaps: list[str]) -> Iterator[dict[str, Json
 
 
 def _convert_assertion(
-    assertion: Json, variables: Json, options: Json, context: TestContext, fields: dict[str, Json]
+    assertion: Json, variables: Json, options: Json, context: ConfigContext, fields: dict[str, Json]
 ) -> None:
     """Add an assertion to the fields. Raises Gap where it is left out, or is carried only roughly."""
     word = as_text(assertion.get("type", assertion))

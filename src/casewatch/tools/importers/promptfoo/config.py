@@ -20,8 +20,8 @@ from casewatch.tools.importers.promptfoo import Gap
 from casewatch.tools.importers.promptfoo.cases import (
     EMBEDDINGS,
     MOST_CASES,
+    ConfigContext,
     ConvertedCase,
-    TestContext,
     convert_test,
     mapping,
     merge_test,
@@ -73,9 +73,10 @@ def _convert_config(
     lost = [f"`{key}`" for key in config if key not in (*_READ, *_HARMLESS)]
     default = mapping(sources.data(config.get("defaultTest")), "defaultTest")
     grader = mapping(default.get("options"), "options").get("provider")
-    providers = [
-        p for entry in as_list(config.get("providers") or config.get("targets")) for p in _provider(entry, sources)
-    ]
+    providers: list[Json] = []
+    for entry in as_list(config.get("providers") or config.get("targets")):
+        is_data = isinstance(entry, str) and entry.endswith((".yaml", ".yml", ".json"))
+        providers += as_list(sources.data(entry)) if is_data else [entry]
     gaps = [f"the config has `{key}`" for key in _CHANGE_THE_TESTS if config.get(key)]
     settings: dict[str, Json] = {}
     if suite:
@@ -97,11 +98,10 @@ def _convert_config(
     if not prompts:
         prompts, gaps = [None], [*gaps, "no prompt could be read, so the input is the variables"]
     repeat = mapping(config.get("evaluateOptions"), "evaluateOptions").get("repeat")
-    context = TestContext(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
+    context = ConfigContext(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
     found: dict[str, ConvertedCase] = {}
-    for count, one in enumerate(
-        one for test in _tests(config, default, sources, lost) for one in convert_test(test, context)
-    ):
+    tests = _tests(config, default, sources, lost)
+    for count, one in enumerate(one for test in tests for one in convert_test(test, context)):
         found[one.case.name] = one
         if count >= MOST_CASES:
             raise UsageError(f"makes more than the limit of {MOST_CASES:,} cases")
@@ -115,11 +115,6 @@ def _convert_config(
             _keep_used_settings(settings, cases, grader, notes)
         ).encode()
     return Imported(change, cases, len(found) - len(cases), lost, notes)
-
-
-def _provider(entry: Json, sources: ConfigFiles) -> list[Json]:
-    is_data = isinstance(entry, str) and entry.endswith((".yaml", ".yml", ".json"))
-    return as_list(sources.data(entry)) if is_data else [entry]
 
 
 def _system(providers: list[Json], env: Json, lost: list[str]) -> tuple[Json, list[Json]]:
