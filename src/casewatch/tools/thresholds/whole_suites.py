@@ -8,15 +8,11 @@ from casewatch.core.project import Project
 from casewatch.core.words import plural, some
 from casewatch.history import trends
 from casewatch.history.store import History
-from casewatch.loading.selection import read_targets
-from casewatch.loading.suites import load_suites
+from casewatch.loading.selection import load_whole_suites
 
 
 def gated_suites(project: Project, names: Sequence[str]) -> list[Suite]:
-    targets = read_targets(project, names)
-    if targets.narrowed:
-        raise UsageError("this covers a whole suite; name suites, not cases")
-    return [suite for suite in load_suites(project, targets.suites) if any(not case.draft for case in suite.cases)]
+    return [suite for suite in load_whole_suites(project, names) if any(not case.draft for case in suite.cases)]
 
 
 def require_error_free_runs(history: History, digests: Mapping[str, str], notes: Sequence[str]) -> dict[str, str]:

@@ -1,16 +1,26 @@
-"""What the observations suggest: the system to test, the risks to cover first, and the one thing to ask."""
+"""`understand`: from the observations to the system to test, the risks to cover first, and the one thing to ask."""
 
+import os
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
 
+import msgspec
 from msgspec import Struct
 
+from casewatch.core.files import write_whole
+from casewatch.core.redaction import remember_environment
+from casewatch.formats.documents import read_struct
+from casewatch.tools.evalgate.scan import DEPENDS_ON, POST, Kind, Observation
 from casewatch.tools.evalgate.scan.code import FEATURES, Function
-from casewatch.tools.evalgate.scan.survey import Survey
+from casewatch.tools.evalgate.scan.reading import SourceFiles
+from casewatch.tools.evalgate.scan.survey import Survey, survey
 
+FILE = "casewatch.product.json"
+_KEPT = 50  # observations of one kind
 _TAKES_A_QUESTION = re.compile(r"question|query|prompt|text|message|input|ticket|request|content")
 _ANSWERS = re.compile(
     r"answer|ask|reply|respond|chat|classif|extract|generat|complet|handle|predict|run|triage|translat"
@@ -35,7 +45,38 @@ class Guess(Struct, frozen=True):
     init: str | None = None
 
 
-def guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
+class Context(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What `--apply` saves. Only a person's words are `confirmed`, and later scans keep them."""
+
+    schema: Literal[1]
+    confirmed: dict[str, str] = {}
+    observed: list[Observation] = []
+    guessed: list[Guess] = []
+
+
+class Scan(NamedTuple):
+    context: Context
+    by_kind: dict[Kind, list[Observation]]  # all of them
+    files: SourceFiles
+    question: str
+    newly_confirmed: bool
+
+
+def scan_product(folder: Path, given: dict[str, str | None], save: bool) -> Scan:
+    """`given` is what a person now confirms."""
+    remember_environment(os.environ)
+    before = read_struct(folder / FILE, Context).confirmed if (folder / FILE).exists() else {}
+    confirmed = before | {field: text.strip() for field, text in given.items() if text and text.strip()}
+    found = survey(files := SourceFiles(folder))
+    by_kind = {kind: [one for one in found.observed if one.kind == kind] for kind in get_args(Kind)}
+    kept = [one for seen in by_kind.values() for one in seen[:_KEPT]]
+    context = Context(1, confirmed, kept, make_guesses(found, confirmed))
+    if save:
+        write_whole(folder / FILE, msgspec.json.format(msgspec.json.encode(context)) + b"\n")
+    return Scan(context, by_kind, files, choose_question(confirmed, found), confirmed != before)
+
+
+def make_guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
     made = []
     if "description" not in confirmed and (said := found.product.get("description")):
         made.append(Guess("description", said.what, "high" if said.kind == "manifest" else "medium", [said.place]))
@@ -49,7 +90,7 @@ def guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
     return made
 
 
-def question(confirmed: Mapping[str, str], found: Survey) -> str:
+def choose_question(confirmed: Mapping[str, str], found: Survey) -> str:
     known = confirmed.keys() | found.product.keys()
     unknown = (text for field, text in _QUESTIONS.items() if field not in known)
     return next(unknown, "What is one answer that it got wrong, and what would have been right? (casewatch add)")
@@ -61,7 +102,7 @@ def _init(flag: str, value: str) -> str:
 
 def _systems(found: Survey) -> Iterator[Guess]:
     """The best of each kind."""
-    reaching = _reaching(found.functions)
+    reaching = _find_model_callers(found.functions)
     calls = [one.place for one in found.observed if one.kind == "model_call"]
     commands = [one for one in found.observed if one.kind == "command"]
     fitting = [f for f in reaching if f.parameter and _TAKES_A_QUESTION.search(f.parameter)]
@@ -77,7 +118,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
             [f"{function.file}:{function.line}"],
             _init("python", f"{_module(function.file)}:{function.name}"),
         )
-    if commands and (calls or any(one.what.startswith("depends on") for one in found.observed)):
+    if commands and (calls or any(one.what.startswith(DEPENDS_ON) for one in found.observed)):
         name = found.product["name"].what if "name" in found.product else ""
         command = next((one for one in commands if one.what.split()[0] == name), commands[0])
         word = command.what.split()[0]
@@ -88,7 +129,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
     ]
     callers = {place.rpartition(":")[0] for place in calls if ".py:" not in place}
     served += [
-        (one.place, one.what.removeprefix("POST "))
+        (one.place, one.what.removeprefix(POST))
         for one in found.observed
         if one.kind == "route" and one.file in callers
     ]
@@ -101,7 +142,7 @@ def _systems(found: Survey) -> Iterator[Guess]:
         yield Guess("system", f"{model} alone, without the code around it.", "low", places[:2], _init("model", model))
 
 
-def _reaching(functions: list[Function]) -> dict[Function, int]:
+def _find_model_callers(functions: list[Function]) -> dict[Function, int]:
     """The functions that lead to a model call, and in how many steps. Only a name that one function has is followed."""
     named = Counter(function.name.rpartition(".")[2] for function in functions)
     found = {function: 0 for function in functions if function.asks_model}
