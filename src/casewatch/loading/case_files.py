@@ -30,10 +30,9 @@ _COLUMNS = (
     "repeat",
     "grader_prompt",
 )
-_TEXT_CHECKS = ("regex", "starts_with", "ends_with", "fuzzy", "similar", "equals")
 
 
-def documents(name: str, tree: Tree) -> Iterator[Document]:
+def read_documents(name: str, tree: Tree) -> Iterator[Document]:
     """Raises UsageError where the file cannot be read any further."""
     extension = name.rpartition(".")[2].lower()
     if extension not in ("jsonl", "csv"):
@@ -106,8 +105,8 @@ def _put(document: Document, column: str, key: str, cell: str) -> None:
         document.problems += [problem._replace(line=document.row) for problem in problems]
         row.setdefault("assert", []).extend(value if isinstance(value, list) else [value])
     elif named := check_name(key):
-        value = cell if named[0] in _TEXT_CHECKS else json_or_text(cell)
-        if named[0] in ("json", "words", "length", "max_cost", "max_latency_ms") and isinstance(value, str):
+        value = cell if "text" in KINDS[named[0]].traits else json_or_text(cell)
+        if "scalar" in KINDS[named[0]].traits and isinstance(value, str):
             value = plain_value(value)
         row.setdefault("assert", []).append({key: value})
     elif key in row:
