@@ -195,7 +195,7 @@ def test_a_command_gets_the_case_and_leaves_no_process(project):
 
     done = project.run()
 
-    assert done.statuses == {"echo": "pass", "child": "error", "broken": "error"}
+    assert done.statuses == {"echo": "pass", "child": "pass", "broken": "error"}
     assert done.cases["broken"]["error"] == "system: the command exited with code 4: why"
     assert ends(project.read("pid").strip())
     project.suite(system={"command": ["cat"], "stdin": "text"})

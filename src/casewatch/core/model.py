@@ -109,3 +109,4 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     latency_ms: float | None = None
     at: float = 0.0  # when it arrived, in seconds since 1970
     cached: bool = False
+    log: str | None = None  # the last of what the application printed

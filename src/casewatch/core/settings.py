@@ -60,6 +60,7 @@ class System(Settings, frozen=True):
     watch_env: list[str] = []
     version: Annotated[Any, Meta(description="What a server runs; turns caching on")] = None
     interpreter: Annotated[str | None, Meta(description="The Python that runs the function")] = None
+    env: Annotated[dict[str, Any], Meta(description="Variables for the application")] = {}
     stdin: Literal["json", "text"] = "json"
     price: Price | None = None
 

@@ -33,6 +33,25 @@ class CallError(Exception):
         super().__init__(message)
         self.fault, self.retry_after = fault, retry_after
         self.billed: Reply | None = None  # the usage of a reply that was paid for all the same
+        self.log: str | None = None  # the last of what the application printed
+
+
+class Channel(Protocol):
+    """One process family's way into the gateway."""
+
+    url: str  # http://127.0.0.1:PORT/SECRET
+
+    def begin(self, request: Request) -> str:
+        """Its calls now belong to this trial. Gives the trial's ticket."""
+
+    def end(self) -> None:
+        """The trial is over."""
+
+    def close(self) -> None:
+        """The process has gone."""
+
+
+OpenChannel: TypeAlias = Callable[[], Channel]
 
 
 class Connection(Protocol):
@@ -51,8 +70,10 @@ class Connection(Protocol):
     async def close(self) -> None: ...
 
 
-def connect(settings: System, project: Project) -> Connection:
-    connection: Connection = importlib.import_module(f"{__name__}.{settings.kind}").Connection(settings, project)
+def connect(settings: System, project: Project, open_channel: OpenChannel | None = None) -> Connection:
+    """With `open_channel`, the model requests of a function or a command go through the gateway."""
+    more = [open_channel] if settings.kind in ("python", "command") else []
+    connection: Connection = importlib.import_module(f"{__name__}.{settings.kind}").Connection(settings, project, *more)
     return connection
 
 
@@ -68,6 +89,8 @@ async def call_once(connection: Connection, request: Request, timeout: float) ->
     try:
         async with asyncio.timeout(timeout):
             reply = await send(request)
-    except TimeoutError:
-        raise CallError(f"no reply within the `timeout` of {timeout:g} s", "timeout") from None
+    except TimeoutError as timed_out:
+        late = CallError(f"no reply within the `timeout` of {timeout:g} s", "timeout")
+        late.log = getattr(timed_out.__context__, "log", None)  # a process leaves it on the cancellation
+        raise late from None
     return reply if reply.latency_ms else replace(reply, latency_ms=round((time.perf_counter() - started) * 1000, 1))

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from contextlib import closing
 
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
@@ -10,8 +11,9 @@ from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, encode
 from casewatch.core.variables import fill_credentials
-from casewatch.systems import CallError, Send
-from casewatch.systems.processes import Child
+from casewatch.systems import CallError, OpenChannel, Send
+from casewatch.systems.hooks import add_hooks
+from casewatch.systems.processes import Child, env_identity, fill_env
 
 
 def arguments(command: list[Json] | str) -> list[str]:
@@ -19,44 +21,64 @@ def arguments(command: list[Json] | str) -> list[str]:
     return shlex.split(command) if isinstance(command, str) else [as_text(word) for word in command]
 
 
+def _decode(printed: bytes) -> str:
+    try:
+        return printed.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise CallError(f"the command did not print UTF-8: {excerpt(printed.decode(errors='replace'))}") from None
+
+
 class Connection:
     endpoint: str | None = None
 
-    def __init__(self, settings: System, project: Project) -> None:
+    def __init__(self, settings: System, project: Project, open_channel: OpenChannel | None = None) -> None:
         assert settings.command
         self._words, self._project, self._stdin = arguments(settings.command), project, settings.stdin
+        self._settings, self._open_channel = settings, open_channel
         self._argv: list[str] = []
+        self._env: dict[str, str] = {}
         self.name = f"command {shlex.join(self._words)}"
-        self.identity: Json = [self._words, settings.stdin]
+        self.identity: Json = [self._words, settings.stdin, *env_identity(settings)]
 
     def question(self, request: Request) -> Json:
         return {"id": request.id, "input": request.input}
 
     async def ready(self) -> Send:
         if not self._argv:
+            self._env = fill_env(self._settings, self._project)
             program, *rest = (fill_credentials(word, self._project.env) for word in self._words)
-            found = None if "/" in program else shutil.which(program, path=self._project.env.get("PATH"))
+            found = None if "/" in program else shutil.which(program, path=self._env.get("PATH"))
             if not found and program in ("python", "python3"):  # most machines have only one of the two names
                 found = sys.executable
             self._argv = [found or program, *rest]
         return self._send
 
     async def _send(self, request: Request) -> Reply:
+        env = {"PYTHONUTF8": "1", **self._env, "CASEWATCH_CASE": request.id}
+        if not self._open_channel:
+            return await self._run(request, env)
+        with closing(self._open_channel()) as channel:
+            channel.begin(request)
+            try:
+                return await self._run(request, add_hooks(env, channel.url))
+            finally:
+                channel.end()
+
+    async def _run(self, request: Request, env: dict[str, str]) -> Reply:
         sent = as_text(request.input).encode() if self._stdin == "text" else encode(self.question(request)) + b"\n"
-        env = {"PYTHONUTF8": "1", **self._project.env, "CASEWATCH_CASE": request.id}
         child = await Child.start(self._argv, self._project.root, env)
         try:
             child.stdin.write(sent)
             child.stdin.close()
             printed = await child.output
+            if child.code:
+                raise CallError(f"the command {child.ending()}")
+            return Reply(_decode(printed), log=child.read_log())
+        except BaseException as error:
+            child.attach_log(error)
+            raise
         finally:
             await child.end()
-        if child.code:
-            raise CallError(f"the command {child.ending()}")
-        try:
-            return Reply(printed.decode("utf-8-sig").rstrip("\r\n"))
-        except UnicodeDecodeError:
-            raise CallError(f"the command did not print UTF-8: {excerpt(printed.decode(errors='replace'))}") from None
 
     async def close(self) -> None:
         pass

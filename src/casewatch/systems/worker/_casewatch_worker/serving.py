@@ -1,0 +1,110 @@
+"""A worker from start to end: import the function, greet, and answer each line."""
+
+from __future__ import annotations
+
+import _thread
+import json
+import os
+import sys
+import time
+
+from .describing import describe, plain
+from .loading import WORKER, load, never_trust_bytecode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
+
+
+class Pipes:
+    """The pipes to casewatch, moved to where the application's prints and reads cannot touch them."""
+
+    def __init__(self) -> None:
+        self.requests, self.replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._pid = os.getpid()
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
+        os.dup2(2, 1)
+
+    def reply(self, **message: Any) -> None:
+        if os.getpid() != self._pid:  # the application forked, and a second reply would be taken for the next case's
+            os._exit(0)
+        line = _to_json(message).encode(errors="replace") + b"\n"
+        for stream in (sys.stdout, sys.stderr):  # ours are unbuffered, but the application may have set its own
+            try:  # noqa: SIM105
+                stream.flush()
+            except Exception:
+                pass
+        self.replies.write(line)
+        self.replies.flush()
+
+
+def leave_with_parent(parent: int) -> None:
+    """A function that loops for ever must not outlive a casewatch that was killed."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, 9)
+
+
+def start_hooks() -> Callable[[str], object]:
+    """Gives what sets the ticket. An interpreter that ignores PYTHONPATH has not loaded the hooks yet."""
+    sys.path.insert(0, os.path.join(os.path.dirname(WORKER), "hooks", "python"))
+    hooks = __import__("_casewatch_hooks.tickets")
+    del sys.path[0]
+    hooks.install()
+    return hooks.tickets.ticket.set  # type: ignore[no-any-return]
+
+
+def find_loop() -> Any:
+    """The event loop that the application took at import, since what it made there is bound to it; or a new one."""
+    import asyncio
+    import contextlib
+    import warnings
+
+    with warnings.catch_warnings(), contextlib.suppress(RuntimeError):
+        warnings.simplefilter("ignore")
+        if not (loop := asyncio.get_event_loop()).is_closed() and not loop.is_running():
+            return loop
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    return loop
+
+
+def serve(function: Callable[[Any], Any], pipes: Pipes, limit: int, set_ticket: Callable[[str], object] | None) -> None:
+    loop = None
+    for line in pipes.requests:
+        try:
+            ticket, argument = json.loads(line)
+            if set_ticket:
+                set_ticket(ticket)
+            started = time.perf_counter()
+            value = function(argument)
+            if hasattr(value, "__await__"):
+                loop = loop or find_loop()
+                value = loop.run_until_complete(value)
+            ms = (time.perf_counter() - started) * 1000
+            if value is None:
+                raise TypeError("the function returned None")
+            text = value if isinstance(value, str) else _to_json(value)
+            # A line this long is refused, so the rest need not be copied.
+            pipes.reply(output=text[:limit], ms=round(ms, 3))
+        except BaseException as error:
+            pipes.reply(error=describe(error))
+
+
+def main() -> None:
+    pipes, options = Pipes(), json.loads(sys.argv.pop())
+    if sys.platform != "win32":
+        _thread.start_new_thread(leave_with_parent, (os.getppid(),))
+    set_ticket = start_hooks() if options["hooks"] else None
+    never_trust_bytecode()
+    try:
+        function = load(options["target"])
+    except BaseException as error:
+        pipes.reply(error=describe(error))
+        return
+    pipes.reply()
+    serve(function, pipes, options["limit"], set_ticket)
