@@ -124,7 +124,7 @@ step_comment() {
 }
 
 lost_to_drift() {
-  jq -e 'any(.suites[].cases[]; .change == "newly_failing" and (.drift == "system" or .drift == "grader"))' \
+  jq -e 'any(.suites[].cases[]; .change == "newly_failing" and .drift != "own_change")' \
     reports/latest/results.json >/dev/null
 }
 

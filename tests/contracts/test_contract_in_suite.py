@@ -22,7 +22,7 @@ def rule(operator=">=", baseline="fixed", **keys):
 
 
 def statuses(*arguments):
-    return [status for status, _ in judge_suite(*arguments)]
+    return [status for status, _ in judge_suite(*arguments).values()]
 
 
 def test_previous_and_main_are_different_runs():

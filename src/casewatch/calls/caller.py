@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -14,55 +15,64 @@ from casewatch.calls.cost import load_prices, price_reply
 from casewatch.calls.fingerprint import differences, fingerprint
 from casewatch.calls.retry import RetryPolicy
 from casewatch.calls.reuse import make_key
-from casewatch.calls.usage import Meter
+from casewatch.calls.usage import Meter, sum_models
 from casewatch.core.errors import UsageError
-from casewatch.core.model import Reply, Request, Suite
+from casewatch.core.model import Reply, Request, Step, Suite
 from casewatch.core.results import Role, Usage
 from casewatch.core.settings import System
 from casewatch.core.values import digest, encode
 from casewatch.core.words import some
-from casewatch.systems import CallError, NotCalled, call_once, connect
+from casewatch.systems import CallError, NotCalled, call_once, connect, replay
 from casewatch.systems.replies import unwrap
-
-if TYPE_CHECKING:
-    from casewatch.calls import cluster
 
 Validate: TypeAlias = Callable[[Reply], object]  # raises CallError for a reply that must not be used or kept
 
+_BLIND_TRIALS = 5
+_NOTHING_SEEN = (
+    "no call to a model was seen. If the application makes some, they are neither cached nor counted: send them to "
+    "$CASEWATCH_GATEWAY, or keep whole answers with `watch` (casewatch's docs/applications.md)"
+)
 _REPLY = msgspec.json.Decoder(Reply, float_hook=float)
 
 
 class Caller:
     def __init__(self, settings: System, suite: Suite, role: Role, context: CallContext) -> None:
         self.settings, self._suite, self._role, self._context = settings, suite, role, context
-        self.connection = connect(settings, context.project)
+        self._models: defaultdict[str, Meter] = defaultdict(Meter)
+        self.application = None
+        if role == "system" and settings.is_captured:
+            from casewatch.calls.gateway.application import Application
+
+            self.application = Application(suite.name, suite.settings, context, self._count_step)
+        self.connection = self.application.connection if self.application else connect(settings, context.project)
         self.parts = fingerprint(settings, self.connection, context.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
         self.retries = RetryPolicy(context.limiter(self.connection.endpoint, suite.settings), suite.settings)
         self._label = f"{suite.name} {role}"
         self._meter = Meter()
         self._stored: list[str] = []
-        self._cluster: cluster.Cluster | None = None
+        self._cluster = None
         if context.dask and role == "system" and not settings.replay:
             from casewatch.calls.cluster import Cluster
 
-            if not self.parts:
-                raise UsageError(f"--dask must know that its workers run the same system; {self.how_to_cache}")
-            self._cluster = Cluster(context.dask, settings, self.parts, suite.settings.timeout)
+            self._cluster = Cluster(suite, self.connection, context, self._count_step)
+        elif context.budget and self.application and self.application.calls_models:
+            context.budget.exempt(self.connection.name)
 
     async def __call__(self, request: Request, validate: Validate | None = None) -> Reply:
         if self.settings.replay:
             return self._use(await (await self.connection.ready())(request), validate)
         if not self._code:
-            if self._context.dry:
-                self._refuse(request, f"it is not cached; {self.how_to_cache}")
-            return self._use(await self._pay(request, None), validate)
+            return self._use(
+                await (self._rehearse(request) if self._context.dry else self._pay(request, None)), validate
+            )
         key, replies = self._key(request), self._context.replies
         if running := replies.in_flight.get(key):
             if isinstance(found := await asyncio.shield(running), CallError):
                 raise found
             return self._reuse(found, validate)
-        if isinstance(found := replies.find(key, _REPLY, self._suite.settings.cache_days), Reply):
+        since = replies.last_renewed(self._suite.name, request.id, request.trial)
+        if isinstance(found := replies.find(key, _REPLY, self._suite.settings.cache_days, since), Reply):
             try:
                 return self._reuse(found, validate)
             except CallError as error:
@@ -80,6 +90,13 @@ class Caller:
     def _key(self, request: Request) -> str:
         return make_key(self._code, request.trial, self.connection.question(request))
 
+    def most_trials(self, case_id: str) -> int | None:
+        """How many different trials of a case there are, where that has a limit."""
+        if not isinstance(self.connection, replay.Connection):
+            return None
+        live_grader = self._suite.settings.grader and not self._suite.settings.grader.replay
+        return self.connection.numbered[case_id] or (None if live_grader else 1)
+
     def is_free(self, request: Request) -> bool:
         """Whether it has a stored reply."""
         cached = self._code and not self._context.fresh and self._context.cache.get(self._key(request))
@@ -87,14 +104,25 @@ class Caller:
 
     @property
     def how_to_cache(self) -> str | None:
-        if self.parts:
+        if self.parts or self.application:
             return None
         if self.settings.http:
             return "add `version: ${DEPLOYED_SHA}` (or whatever names what the server runs) to cache it"
-        return 'add `watch: ["**"]` (or just the files that decide its answers) to cache it'
+        return "list the files that decide its answers in `watch` to cache it"
 
-    def _refuse(self, request: Request, why: str) -> NoReturn:
-        self._context.wanted.append(Wanted(self._suite.name, request.id, request.trial, self._role, why))
+    async def _rehearse(self, request: Request) -> Reply:
+        """A dry run starts an application only if its calls are known to come here, where they can be refused."""
+        if not self.application:
+            self._refuse(request, f"it is not cached; {self.how_to_cache}")
+        if not self.application.calls_models:
+            self._refuse(request, "the cache holds no model call of this application")
+        try:
+            return await self.application.call(request)
+        except NotCalled as error:
+            self._refuse(request, str(error), "model")
+
+    def _refuse(self, request: Request, why: str, role: Role | None = None) -> NoReturn:
+        self._context.wanted.append(Wanted(self._suite.name, request.id, request.trial, role or self._role, why))
         raise NotCalled(why)
 
     def _what_changed(self) -> str:
@@ -104,13 +132,16 @@ class Caller:
         return f"{some(changed)} changed" if changed else "this request is new"
 
     def _reuse(self, stored: Reply, validate: Validate | None) -> Reply:
-        reply = self._use(replace(stored, cached=True), validate)
-        self._meter.count_reused(reply)
+        steps = stored.steps and tuple(replace(step, cached=True) for step in stored.steps)
+        reply = self._use(replace(stored, cached=True, steps=steps), validate)
+        self._meter.count_reused(reply.cost, reply.at)
         return reply
 
     def _use(self, whole: Reply, validate: Validate | None) -> Reply:
         """The cache holds replies whole, so that editing `output` or `price` costs no call."""
         reply = self._price(unwrap(whole, self.settings))
+        if reply.steps:
+            reply = _add_up_steps(reply)
         if validate:
             validate(reply)
         self._meter.models.add(reply.model)
@@ -129,6 +160,8 @@ class Caller:
             try:
                 if self._cluster:
                     return self._charge(await self._cluster.call(request))
+                if self.application:
+                    return self._charge(await self.application.call(request))
                 return self._charge(await call_once(self.connection, request, self._suite.settings.timeout))
             except CallError as error:
                 sent = error.fault != "unready"
@@ -150,7 +183,9 @@ class Caller:
             return await self.retries.send(try_once, request)
         except CallError as error:
             if error.fault in ("fatal", "unready"):
-                raise NotCalled(self.retries.give_up(str(error))) from None
+                stopped = NotCalled(self.retries.give_up(str(error)))
+                stopped.steps, stopped.log = error.steps, error.log
+                raise stopped from None
             raise
         finally:
             if budget:
@@ -163,10 +198,38 @@ class Caller:
             whole = reply = price_reply(whole, None, model.model, self.connection.endpoint)
         else:
             reply = unwrap(whole, self.settings)
-        self._meter.count_paid(reply := self._price(reply))
-        if self._context.budget:
+        reply = self._price(reply)
+        if not reply.steps:  # which were each counted as they came
+            self._meter.count_paid(reply)
+        elif self._cluster:
+            reply = replace(reply, cost=_total([step for step in reply.steps if step.is_paid], "cost"))
+        if self._context.budget and (self._cluster or not (reply.steps or self._may_be_free(reply))):
             self._context.budget.charge(self.connection.name, reply.cost)
         return whole
+
+    def _may_be_free(self, reply: Reply) -> bool:
+        """An application may answer some cases without a model. If it answers all so, its calls are unseen."""
+        app = self.application
+        return bool(app and reply.cost is None and (app.calls_models or self._meter.calls < _BLIND_TRIALS))
+
+    def _count_step(self, step: Step) -> None:
+        self._models[step.model].count_step(step)
+
+    def model_usage(self) -> Usage | None:
+        return sum_models(self._models) if self._models else None
+
+    def notes(self) -> Iterator[str]:
+        if self.how_to_cache:
+            yield f"the {self._role} is not cached; {self.how_to_cache}"
+        if not (self.application and self._meter.calls):
+            return
+        calls = self.application.calls
+        if calls.log.advice:
+            yield calls.log.advice
+        if self._models and not self._cluster and (unused := sorted(self.settings.models.keys() - calls.swapped)):
+            yield f"`models` names {some(unused)}, but the application asked only for {some(sorted(self._models))}"
+        if not (self._models or self.parts or calls.attempts):
+            yield _NOTHING_SEEN
 
     def usage(self, *more_parts: object) -> Usage:
         """`more_parts` also decide its answers, as a grader's prompts do."""
@@ -174,8 +237,8 @@ class Caller:
         return self._meter.read(self.connection.name, whole, getattr(self.connection, "recorded", None))
 
     async def close(self) -> None:
-        await (self._cluster or self.connection).close()
-        if self._stored and self.settings.watch and not self._cluster:
+        await (self._cluster or self.application or self.connection).close()
+        if self._stored and self.settings.watched and not self._cluster:
             self._forget_if_edited()
 
     def _forget_if_edited(self) -> None:
@@ -189,3 +252,22 @@ class Caller:
                 self._context.cache.drop(key)
             note = f"{self._label}: {some(changed)} changed during the run, so its replies were not cached"
             self._context.cache.notes[f"{note}; keep what the application writes out of `watch`."] = None
+
+
+def _total(steps: list[Step], name: str) -> Any:
+    parts = [getattr(step, name) for step in steps]
+    return None if None in parts else sum(parts)
+
+
+def _add_up_steps(reply: Reply) -> Reply:
+    """What the application reports itself comes first."""
+    steps = [step for step in reply.steps if not step.error]
+
+    if reply.input_tokens is None:
+        reply = replace(reply, input_tokens=_total(steps, "input_tokens"), output_tokens=_total(steps, "output_tokens"))
+    return replace(
+        reply,
+        cost=_total(steps, "cost") if reply.cost is None else reply.cost,
+        model=reply.model or (steps[-1].served_as if steps else None),
+        tools_hidden=reply.tools_hidden and any(step.unread for step in steps),
+    )

@@ -38,13 +38,15 @@ class Callers:
         if key not in self._others:
             if not settings.openai:  # the user's own check costs nothing, so no budget or rate limit holds it
                 suite = replace(suite, settings=replace(suite.settings, requests_per_minute=None))
-                context = CallContext(context.project)
+                context = CallContext(context.project, dry=context.dry)
             self._others[key] = Caller(settings, suite, "grader", context)
         return self._others[key]
 
     def usage(self) -> dict[Role, Usage]:
         """Embedding calls count as the grader's."""
         parts: list[dict[Role, Usage]] = [{"system": self.system.usage()}]
+        if models := self.system.model_usage():
+            parts.append({"model": models})
         if self.grader:
             parts.append({"grader": self.grader.usage(self.suite.prompts)})
         for caller in self._others.values():
@@ -55,7 +57,9 @@ class Callers:
     def digest(self) -> str:
         """Of the files that a run rests on. Two runs with one digest asked the same questions of the same code."""
         sides = [
-            (caller.parts or caller.connection.identity, caller.settings.output) if caller else None
+            (caller.parts or [caller.connection.identity, caller.settings.models], caller.settings.output)
+            if caller
+            else None
             for caller in (self.system, self.grader)
         ]
         cases = sorted((case.id, case.hash, case.tags) for case in self.suite.cases if not case.draft)
@@ -100,5 +104,6 @@ def embedding_model(suite: SuiteFile) -> System | None:
 
 def suite_fingerprints(suite: Suite, project: Project) -> tuple[str, dict[Role, Usage]]:
     """The digest of the present files, and who has each role."""
-    callers = Callers(suite, CallContext(project))
-    return callers.digest(), callers.usage()
+    with closing(CallContext(project)) as context:
+        callers = Callers(suite, context)
+        return callers.digest(), callers.usage()

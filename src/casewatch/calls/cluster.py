@@ -1,19 +1,26 @@
-"""`--dask`: a system's calls, made on the workers of a Dask cluster. Cache, budget, pace and verdict stay here."""
+"""`--dask`: a system's calls, made on the workers of a Dask cluster.
+
+Whole answers are cached here. An application's own calls to models are cached where it runs, on each worker.
+"""
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from casewatch import __version__
-from casewatch.calls.fingerprint import differences, fingerprint
+from casewatch.calls.context import CallContext
+from casewatch.calls.fingerprint import differences, fingerprint, hash_parts
+from casewatch.calls.gateway.application import Application
 from casewatch.core.errors import UsageError
-from casewatch.core.model import Reply, Request
+from casewatch.core.model import Reply, Request, Step, Suite
 from casewatch.core.project import find_project
-from casewatch.core.redaction import redact
-from casewatch.core.settings import System
+from casewatch.core.redaction import redact, redacted
+from casewatch.core.settings import SuiteFile
 from casewatch.core.values import encode, numeral
 from casewatch.core.words import some
 from casewatch.systems import CallError, Connection, Fault, call_once, connect
@@ -26,9 +33,10 @@ _POLL_SECONDS = 5
 class _Assignment(msgspec.Struct, frozen=True):
     token: str  # of this suite in this run
     version: str
-    settings: System
+    name: str
+    suite: SuiteFile
     parts: dict[str, str]
-    timeout: float
+    fresh: bool
 
 
 class _Outcome(msgspec.Struct):
@@ -36,17 +44,25 @@ class _Outcome(msgspec.Struct):
     error: str = ""
     fault: Fault = "answer"
     retry_after: float | None = None
+    steps: tuple[Step, ...] = ()  # of a trial that failed
+    log: str | None = None
+    counted: list[Step] = []  # all that the worker has finished since its last outcome
 
 
 class Cluster:
-    def __init__(self, address: str, settings: System, parts: dict[str, str], timeout: float) -> None:
+    def __init__(self, suite: Suite, system: Connection, context: CallContext, on_step: Callable[[Step], None]) -> None:
+        settings = suite.settings.system
+        if settings.http and not fingerprint(settings, system, context.project):
+            raise UsageError("--dask must know that its workers call the same server; add `version` to the system")
         try:
             import distributed
         except ImportError:
             raise UsageError("--dask needs Dask; in the environment of casewatch: pip install distributed") from None
-        self._address, self._dask = address, distributed
+        self._address, self._dask = context.dask, distributed
+        self._on_step = on_step
         self._token = os.urandom(8).hex()
-        self._assignment = encode(_Assignment(self._token, __version__, settings, parts, timeout))
+        parts = hash_parts(settings, system, context.project)
+        self._plan = _Assignment(self._token, __version__, suite.name, suite.settings, parts, context.fresh)
         self._client: Any = None
         self._joining: asyncio.Task[None] | None = None
 
@@ -55,6 +71,10 @@ class Cluster:
             self._client = await self._dask.Client(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
             )
+            if rate := self._plan.suite.requests_per_minute:  # each worker's gateway gets its share
+                suite = replace(self._plan.suite, requests_per_minute=rate / max(len(await self._client.nthreads()), 1))
+                self._plan = replace(self._plan, suite=suite)
+            self._assignment = encode(self._plan)
             refusals = await self._client.run(_refusal, self._assignment)
         except Exception as error:  # Dask passes on whatever a worker raised
             message = f"cannot use the Dask cluster at {self._address}, whose workers need casewatch: {error}"
@@ -78,8 +98,12 @@ class Cluster:
         finally:
             result.cancel()
         outcome = msgspec.json.decode(result.result(), type=_Outcome)
+        for step in outcome.counted:
+            self._on_step(step)
         if outcome.reply is None:
-            raise CallError(outcome.error, outcome.fault, outcome.retry_after)
+            failure = CallError(outcome.error, outcome.fault, outcome.retry_after)
+            failure.steps, failure.log = outcome.steps, outcome.log
+            raise failure
         return outcome.reply
 
     async def _result(self, future: Any) -> bytes:
@@ -100,44 +124,60 @@ class Cluster:
 
 # What follows runs on the workers, each of which was started in its own copy of the project.
 
-_connections: dict[str, Connection] = {}
 
-
-def _connection(assignment: _Assignment) -> Connection:
-    """Every call comes through here, so a worker that joins late is checked too."""
-    if assignment.token not in _connections:
-        if assignment.version != __version__:
-            raise UsageError(f"it has casewatch {__version__}, not {assignment.version}")
-        project = find_project()
-        connection = connect(assignment.settings, project)
-        if changed := differences(assignment.parts, fingerprint(assignment.settings, connection, project) or {}):
+class _Worker:
+    def __init__(self, given: _Assignment) -> None:
+        if given.version != __version__:
+            raise UsageError(f"it has casewatch {__version__}, not {given.version}")
+        settings, self.timeout = given.suite.system, given.suite.timeout
+        self.name, self.context = given.name, CallContext(find_project(), given.fresh)
+        self.steps: list[Step] = []
+        self.app = (
+            Application(given.name, given.suite, self.context, self.steps.append) if settings.is_captured else None
+        )
+        self.connection = self.app.connection if self.app else connect(settings, self.context.project)
+        if changed := differences(given.parts, hash_parts(settings, self.connection, self.context.project)):
             raise UsageError(f"its copy of the project differs in {some(changed)}")
-        _connections[assignment.token] = connection
-    return _connections[assignment.token]
+
+    async def answer(self, request: Request) -> _Outcome:
+        self.context.replies.note_renewed(self.name, request.id)
+        try:
+            reply = await (self.app.call(request) if self.app else call_once(self.connection, request, self.timeout))
+            outcome = _Outcome(reply)
+        except CallError as error:
+            outcome = _Outcome(None, redact(str(error)), error.fault, error.retry_after, error.steps, error.log)
+        outcome.counted, self.steps[:] = self.steps[:], []
+        return redacted(outcome, keep=("output",))  # a worker's secrets are not known where the reports are made
 
 
-def _read(assignment: bytes) -> _Assignment:
-    return msgspec.json.Decoder(_Assignment, float_hook=numeral).decode(assignment)
+_workers: dict[str, _Worker] = {}
+
+
+def _find_worker(assignment: bytes) -> _Worker:
+    """Every call comes through here, so a worker that joins late is checked too."""
+    given = msgspec.json.Decoder(_Assignment, float_hook=numeral).decode(assignment)
+    if given.token not in _workers:
+        _workers[given.token] = _Worker(given)
+    return _workers[given.token]
 
 
 async def _refusal(assignment: bytes) -> str | None:
     try:
-        _connection(_read(assignment))
+        _find_worker(assignment)
     except UsageError as error:
         return str(error)
     return None
 
 
 async def _answer(assignment: bytes, request: bytes) -> bytes:
-    given, asked = _read(assignment), msgspec.json.Decoder(Request, float_hook=numeral).decode(request)
+    asked = msgspec.json.Decoder(Request, float_hook=numeral).decode(request)
     try:
-        return encode(_Outcome(await call_once(_connection(given), asked, given.timeout)))
+        return encode(await _find_worker(assignment).answer(asked))
     except UsageError as error:
         return encode(_Outcome(error=f"a Dask worker is refused: {error}", fault="fatal"))
-    except CallError as error:
-        return encode(_Outcome(None, redact(str(error)), error.fault, error.retry_after))
 
 
 async def _release(token: str) -> None:
-    if connection := _connections.pop(token, None):
-        await connection.close()
+    if worker := _workers.pop(token, None):
+        await (worker.app or worker.connection).close()
+        worker.context.close()

@@ -23,25 +23,30 @@ def price_reply(reply: Reply, own: Price | None, asked_for: str | None = None, e
         return replace(reply, cost=(sent * own.input + received * own.output) / 1e6)
     for model in filter(None, (reply.model, asked_for)):
         if reply.cost is None:
-            reply = replace(reply, cost=_look_up(model, endpoint, sent, reply.cached_tokens, received))
+            reply = replace(
+                reply, cost=_look_up(model, endpoint, sent, reply.cached_tokens, reply.cache_write_tokens, received)
+            )
     return reply
 
 
 def load_prices() -> None:
     """The first look-up is slow. Made among calls in flight, it would count as their latency."""
-    _look_up("gpt-4o", None, 0, 0, 0)
+    _look_up("gpt-4o", None, 0, 0, 0, 0)
 
 
 _unknown: set[tuple[str, str | None]] = set()
 
 
 @lru_cache(maxsize=4096)
-def _look_up(model: str, endpoint: str | None, sent: int, cached: int, received: int) -> float | None:
+def _look_up(model: str, endpoint: str | None, sent: int, cached: int, written: int, received: int) -> float | None:
     from genai_prices import Usage, calc_price
 
     for url in (endpoint, None):
         if (model, url) not in _unknown:
-            usage = Usage(input_tokens=sent, cache_read_tokens=min(cached, sent), output_tokens=received)
+            cached, written = min(cached, sent), min(written, max(sent - cached, 0))
+            usage = Usage(
+                input_tokens=sent, cache_read_tokens=cached, cache_write_tokens=written, output_tokens=received
+            )
             with suppress(LookupError):
                 return float(calc_price(usage, model, provider_api_url=url and f"{url}/api/v1").total_price)
             _unknown.add((model, url))

@@ -34,20 +34,28 @@ _SCRIPT_IMPORT = re.compile(rb"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?/[^
 
 
 def fingerprint(settings: System, connection: Connection, project: Project) -> dict[str, str] | None:
-    """A hash for each part, by its name. None where nothing here says what the system runs."""
+    """A hash for each part, by its name. None where nothing says all that decides the system's answers."""
+    if settings.python or settings.command:
+        known = bool(settings.watched)
+    else:
+        known = not settings.http or bool(settings.version or settings.http.version)
+    anything = settings.watch and not settings.watched and not settings.replay
+    return hash_parts(settings, connection, project) if known and not anything else None
+
+
+def hash_parts(settings: System, connection: Connection, project: Project) -> dict[str, str]:
     parts = {"the settings": digest(settings.kind, connection.identity)}
     if version := settings.version or (settings.http and settings.http.version):
         parts["the version"] = digest(version)
-    local = settings.python or settings.command
-    if not (settings.watch if local else version or not settings.http):
-        return None
+    if settings.models:
+        parts["`models`"] = digest(settings.models)
     env = project.env
     left_open = {name for name, _ in VARIABLE.findall(encode(connection.identity).decode()) if is_credential(name)}
     names = {*settings.watch_env, *(name for name in left_open if _is_setting(name, env.get(name, "")))}
-    if settings.watch:
+    if settings.watched or settings.python or settings.command:
         root = project.root
         candidates = {name for name in env if _is_setting(name, env[name]) and not _SHELLS_OWN.fullmatch(name)}
-        sources = {*watched(settings.watch, root), *code_files(settings, root, env)}
+        sources = {*watched(settings.watched, root), *code_files(settings, root, env)}
         locks = {path for path in root.iterdir() if _LOCK_FILES.fullmatch(path.name) and path.is_file()}
         for path in sources | locks:
             shown = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

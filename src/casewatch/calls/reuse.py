@@ -1,10 +1,10 @@
 """Which stored replies a run may use, and equal requests in flight, which share one call."""
 
-from contextlib import suppress
 import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 import msgspec

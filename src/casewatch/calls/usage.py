@@ -1,14 +1,14 @@
 """What a run asked of each role: calls, tokens and money."""
 
-from typing import TypeVar
-from functools import reduce
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from casewatch.core.model import Reply, Step
 from casewatch.core.redaction import redact
-from casewatch.core.results import Role, Usage
+from casewatch.core.results import Usage
 
 Name = TypeVar("Name")
 

@@ -1,20 +1,16 @@
 """The files that `watch` patterns stand for."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from casewatch.core.errors import UsageError
 
-EVERYTHING = "**"
 _NEVER = {".git", ".casewatch", ".venv", "node_modules", "__pycache__", ".DS_Store", ".env"}
-_KIT = {"evals", "reports", "grader_prompts", "ci", "evals.mk", "geval-decision.json"}
 
 
-def watched(patterns: list[str] | str, root: Path) -> set[Path]:
+def watched(patterns: list[str], root: Path) -> set[Path]:
     """A pattern that starts with ! takes files out again."""
-    patterns = [patterns] if isinstance(patterns, str) else patterns
     files: set[Path] = set()
     for pattern in patterns:
         if not pattern.startswith("!"):
@@ -23,32 +19,16 @@ def watched(patterns: list[str] | str, root: Path) -> set[Path]:
             files |= found
     files.difference_update(*(_matches(pattern[1:], root) for pattern in patterns if pattern.startswith("!")))
     if patterns and not files:
-        raise UsageError(f'`watch` is left with no file; to watch all but some, start with "{EVERYTHING}"')
+        raise UsageError("`watch` is left with no file; list those that decide the answers, or remove it")
     return files
 
 
 def _matches(pattern: str, root: Path) -> Iterator[Path]:
     import glob
 
-    if pattern in (EVERYTHING, "."):
-        return _everything(root)
     plain = pattern.removesuffix("/**")  # a folder stands for all that is in it, so it need not be walked twice
     names = [plain] if (root / plain).exists() else glob.glob(plain, root_dir=root, recursive=True)
     return (file for name in names if _NEVER.isdisjoint(Path(name).parts) for file in _files(root / name, root))
-
-
-def _everything(root: Path) -> Iterator[Path]:
-    """All that git sees, so that a new folder is watched from its first day; less the kit, hidden files and logs."""
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        names = os.fsdecode(subprocess.check_output(listing, cwd=root, stderr=subprocess.DEVNULL)).split("\0")[:-1]
-    except (OSError, subprocess.CalledProcessError):
-        names = []
-    environments = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
-    for name in names or os.listdir(root):
-        steps = name.split("/")
-        if not (name.startswith((".", *environments)) or steps[0] in _KIT or _NEVER.intersection(steps)):
-            yield from (file for file in _files(root / name, root) if file.suffix != ".log")
 
 
 def _files(path: Path, root: Path) -> Iterator[Path]:

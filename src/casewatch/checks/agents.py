@@ -2,11 +2,13 @@
 
 import re
 
+from casewatch.checks.budgets import a_limit
 from casewatch.checks.registry import Answer, Score, Unreadable, check
 from casewatch.checks.text import one_text
 from casewatch.core.model import ToolCall
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, same
+from casewatch.core.words import plural
 from casewatch.systems import CallError
 
 _CALLS_IN_TEXT = re.compile(r'"tool_calls"\s*:\s*\[\s*\{|<tool_call>')
@@ -71,3 +73,9 @@ def tool_sequence(answer: Answer, wanted: list[dict[str, Json]], *, allow_others
         rest = iter(calls)
         return Score(all(any(_is(call, tool) for call in rest) for tool in wanted), _called(answer))
     return Score(len(calls) == len(wanted) and all(map(_is, calls, wanted)), _called(answer))
+
+
+@check(a_limit, "of_call", "of_tools", "scalar", "graded")
+def max_tool_calls(answer: Answer, limit: float) -> Score:
+    count = len(_calls(answer))
+    return Score(count <= limit, f"made {plural(count, 'tool call')}; the limit is {limit:,g}")

@@ -1,21 +1,28 @@
-"""Applying a check to a reply: `at`, `extract`, `min` and `not_`, once for every kind."""
+"""Applying a check to a reply: `of`, `at`, `extract`, `min` and `not_`, once for every kind."""
 
 from dataclasses import replace
 
 from casewatch.checks import KINDS
-from casewatch.checks.registry import ABOVE_ZERO, Answer, Score, Unreadable
+from casewatch.checks.registry import ABOVE_ZERO, PARTS, Answer, Score, Unreadable
 from casewatch.checks.text import last_match
 from casewatch.core.model import Check
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import CheckResult
 from casewatch.core.rules import EPSILON
 from casewatch.formats.json_paths import select
+from casewatch.systems import CallError
+
+_TOOLS_HIDDEN = (
+    "no tool call was seen or reported, so one may have gone unnoticed; have the system return "
+    '{"output": ..., "tool_calls": [...]}, with an empty list for none'
+)
+_TO_SUPPLY = ("no call to a model was seen", 'have the system return {"output": ..., "context": [...]}')
 
 
 async def apply(check: Check, whole: Answer) -> CheckResult:
     """Raises CallError where no verdict can be reached."""
     kind = KINDS[check.kind]
-    place = f"{check.at}: " if check.at else ""
+    place = "".join(f"{part}: " for part in (check.of, check.at) if part)
     try:
         answer = _choose_part(check, whole)
         if check.negated and answer.is_blank and not ("of_tools" in kind.traits and whole.reply.tool_calls):
@@ -33,10 +40,17 @@ async def apply(check: Check, whole: Answer) -> CheckResult:
         value = float(passed)
     elif not passed and ABOVE_ZERO < minimum < 1:
         reason += f" (needs {minimum:g})"
+    if passed and "of_tools" in kind.traits and whole.reply.tools_hidden and not whole.reply.tool_calls:
+        raise CallError(_TOOLS_HIDDEN)
     return CheckResult(check.name, passed, value, place + reason, check.value)
 
 
 def _choose_part(check: Check, answer: Answer) -> Answer:
+    if check.of:
+        part = PARTS[check.of](answer.reply)
+        if part is None:
+            raise CallError(f"there is no {check.of} to read; {_TO_SUPPLY[check.of == 'context']}")
+        answer = replace(answer, value=part, chosen=not isinstance(part, str))
     if check.at:
         try:
             answer = replace(answer, value=select(answer.data, check.at), chosen=True)

@@ -22,5 +22,13 @@ def max_latency_ms(answer: Answer, limit: float) -> Score:
 @check(a_limit, "of_call", "scalar", "graded")
 def max_cost(answer: Answer, limit: float) -> Score:
     if (cost := answer.reply.cost) is None:
-        raise CallError("the cost is unknown; the system must report its tokens, and may need a `price` in _suite.yaml")
+        raise CallError("the cost is unknown; it takes tokens, seen or reported, and maybe a `price` in _suite.yaml")
     return Score(cost <= limit, f"cost ${cost:.6f}; the limit is ${limit:g}")
+
+
+@check(a_limit, "of_call", "scalar", "graded")
+def max_tokens(answer: Answer, limit: float) -> Score:
+    sent, received = answer.reply.input_tokens, answer.reply.output_tokens
+    if sent is None or received is None:
+        raise CallError("the tokens are unknown; a streamed chat gives them only with `stream_options.include_usage`")
+    return Score(sent + received <= limit, f"used {sent:,} + {received:,} tokens; the limit is {limit:,g}")

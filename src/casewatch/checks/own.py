@@ -43,6 +43,8 @@ async def _ask(scorer: System, answer: Answer) -> Score:
         question["tool_calls"] = [{"name": call.name, "args": call.args} for call in reply.tool_calls]
     if reply.context is not None:
         question["context"] = reply.context
+    if reply.steps:
+        question["steps"] = reply.steps
     return _score((await answer.callers.other(scorer)(Request(case.id, question))).output)
 
 

@@ -7,12 +7,21 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from casewatch.calls.callers import Callers
+from casewatch.core.messages import prompt_text
 from casewatch.core.model import Case, Check, Reply
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, as_text
 from casewatch.formats.json_paths import output_json
+from casewatch.formats.json_text import parse_json
 
 ABOVE_ZERO = math.ulp(0)
+
+# What `of` lets a check read in place of the output.
+PARTS: dict[str, Callable[[Reply], Json]] = {
+    "context": lambda reply: reply.context,
+    "prompt": lambda reply: prompt_text(reply.steps[-1].request["messages"]) if reply.steps else None,
+    "steps": lambda reply: parse_json(as_text(reply.steps)) or None,
+}
 
 
 class Score(NamedTuple):

@@ -124,7 +124,7 @@ async def grade(case: Case, reply: Reply, callers: Callers, trial: int = 0) -> t
     assert grader  # loading has checked
     prompt, count = prompt_for(callers.prompts[case.grader_prompt], case, reply), len(case.rubric)
     images = [leaf for _, leaf in leaves(case.input) if is_image(leaf)]
-    request = Request(case.id, [prompt, *images] if images else prompt, schema=_schema(count))
+    request = Request(case.id, [prompt, *images] if images else prompt, trial, schema=_schema(count))
     verdicts: list[_Verdict] = []
 
     def validate(answer: Reply) -> None:

@@ -10,6 +10,8 @@ from casewatch.reporting.console import say
 from casewatch.tools.thresholds.ratchet import Proposal, ratchet
 from casewatch.tools.thresholds.whole_suites import gated_suites
 
+_NEXT = "Next: commit it with the baseline (casewatch accept), and make the evals job a required check."
+
 
 @click.command("ratchet")
 @click.argument("names", nargs=-1, metavar="[SUITE]...")
@@ -17,11 +19,13 @@ from casewatch.tools.thresholds.whole_suites import gated_suites
 @apply_option
 @json_option
 def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json: bool) -> None:
-    """Set the threshold to the lowest score of the last four error-free runs, less a margin. It is never lowered.
+    """Set the threshold to the lowest score of the last four error-free runs, less a margin.
+
+    The margin is at least the noise that `accept` measured. A threshold is never lowered.
 
     \b
     Example:
-      casewatch run && casewatch ratchet --apply
+      casewatch run && casewatch accept && casewatch ratchet --apply
     """
     if not 0 <= margin < 1:
         raise UsageError(f"--margin is {margin:g}, but is a share below 1; for two points, write 0.02")
@@ -36,7 +40,7 @@ def ratchet_command(names: tuple[str, ...], margin: float, apply: bool, as_json:
     for proposal in proposals:
         _show(proposal, margin)
     if edits:
-        say(f"Changed {some(edits)}." if apply else "Nothing was changed; to do it, add --apply.")
+        say(f"Changed {some(edits)}.\n{_NEXT}" if apply else "Nothing was changed; to do it, add --apply.")
 
 
 def _show(one: Proposal, margin: float) -> None:
@@ -44,7 +48,8 @@ def _show(one: Proposal, margin: float) -> None:
     say(f"{one.file}: threshold {was}" + (f" -> {one.supported:g}" if one.changed else ", which stays"), bold=True)
     runs = plural(len(one.runs), "fresh run" if all(run.fresh for run in one.runs) else "run")
     scores = ", ".join(percent(run.score) for run in one.runs)
-    say(f"  The lowest score of {runs} ({scores}), less {margin:g}, supports {one.supported:g}.")
+    noise = f" and clear of the baseline's noise ({one.noise_margin:.2g})," if one.noise_margin else ""
+    say(f"  The lowest score of {runs} ({scores}), less {margin:g},{noise} supports {one.supported:g}.")
     now = f"  At {percent(one.score)} of {plural(one.total, 'case')}"
     if one.more_failures < 0:
         say(f"{now}, the suite is blocked until {-one.more_failures:,} more pass.", "yellow")

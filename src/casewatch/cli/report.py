@@ -52,7 +52,9 @@ def _compare(suite: SuiteResult, old: Run, partial: bool) -> SuiteResult:
     was = next((other for other in old.suites if other.name == suite.name), None)
     if not was:
         return suite
-    suite = replace(suite, cases=tuple(replace(case, drift=None) for case in suite.cases))  # that was of another pair
+    suite = replace(
+        suite, cases=tuple(replace(case, drift=None, difference=None) for case in suite.cases)
+    )  # that was of another pair
     gated = None if partial else {case.id for case in suite.cases if not case.draft}
     return compare_with_baseline(suite, make_baseline(was, f"run {old.id}"), gated)
 

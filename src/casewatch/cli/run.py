@@ -146,9 +146,7 @@ def _tell_others(run: Run, project: Project, url: str | None) -> None:
         for line in annotations(run, project.root, project.env.get("GITHUB_WORKSPACE")):
             click.echo(line, err=True)
     drifted = run.fresh and any(
-        case.change == "newly_failing" and case.drift in ("system", "grader")
-        for suite in run.suites
-        for case in suite.cases
+        case.change == "newly_failing" and case.drift != "own_change" for suite in run.suites for case in suite.cases
     )
     if url and (run.status != "PASS" or drifted):
         from casewatch.reporting.webhook import notify
@@ -170,5 +168,10 @@ def _dry_run(project: Project, options: Options, as_json: bool) -> int:
     for (suite, role, why), ids in by_cause.items():
         say(f"{suite}: {plural(len(ids), f'{role} call')}: {why}\n  {some(list(dict.fromkeys(ids)))}")
     system, grader = plural(found.calls.system, "system call"), plural(found.calls.grader, "grader call")
-    say(f"A run would make {system} and up to {grader}; {found.calls.cached:,} are cached.")
+    models = f"at least {plural(found.calls.model, 'model call')}, " if found.calls.model else ""
+    say(
+        "\n".join(
+            [*found.notes, f"A run would make {models}{system} and up to {grader}; {found.calls.cached:,} are cached."]
+        )
+    )
     return 0

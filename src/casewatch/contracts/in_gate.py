@@ -19,20 +19,27 @@ def judge_suite(
     metrics: dict[str, float],
     previous: dict[str, float] | None,
     main: dict[str, float] | None,
-) -> list[tuple[Status, str]]:
+) -> dict[object, tuple[Status, str]]:
     """A status and a message for each violation, and for each policy rule that stands in the way.
+    Each is under a key that stands for its rule, whatever the metrics.
 
     Suites may share a contract: each meets the rules under its own name, and the policy.
     """
     own = tuple(required for required in contract.required_evals if required.name == suite)
     prefix = f'contract "{contract.name}"'
     if not own and not contract.policy:
-        return [("ERROR", f'{prefix} has no rules for the suite "{suite}"; name it under required_evals')]
+        return {None: ("ERROR", f'{prefix} has no rules for the suite "{suite}"; name it under required_evals')}
     results = ([] if run is None else [EvalResult(suite, dict(run))] for run in (metrics, previous, main))
     decision = judge(replace(contract, required_evals=own), Evidence(next(results), next(results), next(results)))
     advice = f". {contract.on_violation.message}" if contract.on_violation.message else ""
-    found = [(one.status, f"{prefix}: {one.explanation}{advice}") for one in decision.violations]
-    return found + [(step.status, f"{prefix}: {step.explanation}") for step in decision.policy if step.status != "PASS"]
+    violations = (pair for pair in enumerate(decision.outcomes) if pair[1] in decision.violations)
+    found: dict[object, tuple[Status, str]] = {
+        number: (one.status, f"{prefix}: {one.explanation}{advice}") for number, one in violations
+    }
+    for step in (step for step in decision.policy if step.status != "PASS"):
+        # Which rule of a policy matches depends on the metrics, so one that matched is known by what it decides.
+        found[step.rule if step.result == "unknown" else step.status] = step.status, f"{prefix}: {step.explanation}"
+    return found
 
 
 def loosened(old: Contract, new: Contract) -> list[str]:

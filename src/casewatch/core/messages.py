@@ -39,3 +39,12 @@ def without_images(value: Json) -> Json:
         return f"[{leaf[5 : leaf.index(';')]}, {len(leaf) * 3 // 4000 + 1} kB]" if is_image(leaf) else leaf
 
     return map_leaves(value, label)
+
+
+def prompt_text(messages: list[dict[str, Json]]) -> str:
+    """A step's messages, as a person reads them."""
+    lines = []
+    for message in messages:
+        calls = [f"[calls {call['name']}({as_text(call['args'])})]" for call in message.get("tool_calls", ())]
+        lines.append(f"{message['role']}: " + " ".join(filter(None, (message["content"], *calls))))
+    return "\n".join(lines)

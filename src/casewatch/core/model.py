@@ -3,9 +3,9 @@
 `results.py` has the nouns of a run.
 """
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json, normal
@@ -32,6 +32,7 @@ class Check(Struct, frozen=True):
     at: str | None = None
     extract: str | None = None
     min: float | None = None
+    of: str | UnsetType = UNSET  # what it reads in place of the output; unset, it leaves a case's hash alone
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -61,7 +62,6 @@ class Gate(Struct, frozen=True, kw_only=True):
     metrics: dict[str, float] = {}
     max_errors: int = 0
     max_newly_failing: int | None = None
-    flaky: Literal["fail", "majority"] = "fail"
     contract: str | None = None
 
     @property
@@ -125,6 +125,10 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     instructions_hash: str = ""  # of the request without the conversation: its system prompt, tools and settings
     response_hash: str = ""
 
+    @property
+    def is_paid(self) -> bool:
+        return not (self.cached or self.error)
+
 
 class Reply(Struct, frozen=True, omit_defaults=True):
     output: str
@@ -142,3 +146,4 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     steps: tuple[Step, ...] = ()
     tools_hidden: bool = False  # it may have called tools that were neither seen nor reported
     cache_write_tokens: int = 0
+    log: str | None = None  # the last of what the application printed

@@ -10,6 +10,7 @@ from msgspec import Struct
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Step, ToolCall
 from casewatch.core.redaction import redact
+from casewatch.core.statistics import Rate
 from casewatch.core.values import Json, encode
 
 SCHEMA = 2
@@ -47,11 +48,22 @@ class Grading(Struct, frozen=True, gc=False):
     model: str | None = None
 
 
-class Before(Struct, frozen=True, gc=False):
+class Before(Struct, frozen=True, omit_defaults=True, gc=False):
     """The baseline's side of a case whose verdict or output has changed."""
 
     status: Outcome
     output: str | None
+    passes: int | None = None  # where it had several trials
+    trials: int = 1
+
+
+class Difference(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The first step at which a case differs from its baseline."""
+
+    step: int  # from 1
+    what: Literal["model", "request", "response", "added", "removed"]
+    before: str | None = None  # the model's name, or the prompt where its text is still known
+    now: str | None = None
 
 
 class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -85,7 +97,10 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Result(Trial, frozen=True, omit_defaults=True, gc=False):
-    """One case, judged. What it has of a Trial is its worst trial's, but `error` and `ran` speak for all."""
+    """One case, judged. What it has of a Trial is from the worst of its own trials, which are as many as `repeat`.
+
+    `cost` is that of all its own. `error` and `ran` also speak for the further trials that the gate asked for.
+    """
 
     id: str
     file: str
@@ -96,20 +111,37 @@ class Result(Trial, frozen=True, omit_defaults=True, gc=False):
     input: Json
     expected: Json  # the exact or expected value; without one, the checks in words, a line each
     trials: int
+    passes: int | None = None  # where it had several trials
+    scored: int | None = None  # if only so many of them, being whole rounds, count towards the score
     line: int = 1
     hash: str = ""
     critical: bool = False
     unjudged: float = 0.0  # the share of trials that ended in an error
     source: str | None = None
     notes: str | None = None
-    change: Literal["newly_failing", "fixed", "new", "edited"] | None = None
+    change: Literal["newly_failing", "fixed", "flaky", "new", "edited"] | None = None
     before: Before | None = None
     drift: Cause | None = None
+    difference: Difference | None = None
     all_trials: tuple[Trial, ...] = ()  # in order, where there are several
 
     @property
     def each_trial(self) -> tuple[Trial, ...]:
         return self.all_trials or (self,)
+
+    @property
+    def rate(self) -> Rate:
+        """Over the trials that reached a verdict."""
+        if not self.all_trials:
+            return Rate(round(self.score * self.trials), round((1 - self.unjudged) * self.trials))
+        statuses = [trial.status for trial in self.all_trials]
+        return Rate(statuses.count("pass"), len(statuses) - statuses.count("error"))
+
+    @property
+    def scored_rate(self) -> Rate:
+        """Over the trials that were asked whatever the others gave, so that it is a fair estimate."""
+        trials = self.scored or self.trials
+        return Rate(round(self.score * trials), trials)
 
 
 class Reason(Struct, frozen=True, omit_defaults=True):
@@ -152,6 +184,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     removed: tuple[str, ...]
     edited: tuple[str, ...]
     p_value: float
+    flaky: tuple[str, ...] = ()
     drift: Drift = Drift()
     changed: tuple[Literal["system", "grader"], ...] = ()  # whose fingerprint differs from the baseline's
     served: dict[str, tuple[str, str]] = {}  # "system" or "grader": the served model's name, before and now
@@ -203,6 +236,7 @@ class SuiteResult(Struct, frozen=True, kw_only=True):
     threshold: float
     tags: dict[str, TagScore]
     metrics: dict[str, float]
+    rounds: int = 1  # more, where noise could have decided a rule
     minimums: dict[str, float] = {}  # `gate.metrics`
     comparison: Comparison | None = None
     system: Usage
@@ -251,6 +285,7 @@ class Run(Struct, frozen=True, kw_only=True):
     signal: int | None = None  # the one that interrupted the run
     flags: Flags = Flags()
     commit: str | None = None
+    dirty: bool = False  # files that git tracks differed from the commit
     notes: tuple[str, ...] = ()
     suites: tuple[SuiteResult, ...] = ()
 

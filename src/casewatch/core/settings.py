@@ -57,19 +57,26 @@ class System(Settings, frozen=True):
     openai: OpenAI | None = None
     replay: Annotated[str | None, Meta(description="A JSONL file of stored answers")] = None
     output: Annotated[str | None, Meta(description="The path to the answer in a JSON reply")] = None
-    watch: Annotated[list[str] | str | None, Meta(description="Only these files decide answers; keeps whole answers")] = None
+    watch: Annotated[list[str] | str | None, Meta(description="The only files that decide answers")] = None
     watch_env: list[str] = []
     version: Annotated[Any, Meta(description="What a server runs; turns caching on")] = None
     interpreter: Annotated[str | None, Meta(description="The Python that runs the function")] = None
     models: Annotated[dict[str, Text], Meta(description="Models to swap in the application's requests")] = {}
     ignore: Annotated[list[Text], Meta(description="Patterns of text to leave out of the cache's key")] = []
     capture: Annotated[bool, Meta(description="Whether its calls to models pass through the gateway")] = True
+    env: Annotated[dict[str, Any], Meta(description="Variables for the application")] = {}
     stdin: Literal["json", "text"] = "json"
     price: Price | None = None
 
     @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def watched(self) -> list[str]:
+        """The patterns of `watch`. "**" says that anything may decide an answer, which is the same as no list."""
+        patterns = [self.watch] if isinstance(self.watch, str) else self.watch or []
+        return [] if {"**", "."}.intersection(patterns) else patterns
 
     @property
     def is_captured(self) -> bool:
@@ -85,7 +92,7 @@ class GateFile(Settings, frozen=True):
     metrics: dict[str, Share] = {}
     max_errors: Count = 0
     max_newly_failing: Count | None = None
-    flaky: Literal["fail", "majority"] = "fail"
+    flaky: Annotated[Literal["fail", "majority"], Meta(description="Both mean: confirm a change by trials")] = "fail"
     contract: str | None = None
 
 

@@ -3,9 +3,33 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 Z_95 = 1.959963984540054
 _DRAWS = 4000
+
+
+class Rate(NamedTuple):
+    """How often a case passed."""
+
+    passes: int
+    trials: int
+
+    @property
+    def share(self) -> float:
+        return self.passes / self.trials
+
+    @property
+    def is_flaky(self) -> bool:
+        return 0 < self.passes < self.trials
+
+    @property
+    def variance(self) -> float:
+        """Of one trial."""
+        return self.passes * (self.trials - self.passes) / (self.trials * (self.trials - 1)) if self.is_flaky else 0.0
+
+    def flip(self) -> "Rate":
+        return Rate(self.trials - self.passes, self.trials)
 
 
 def percentile(ordered: Sequence[float], p: int) -> float:
@@ -31,6 +55,26 @@ def mcnemar(broke: int, fixed: int) -> float:
         ways = ways * (count - heads) // (heads + 1)
         tail += ways
     return min(1.0, 2 * tail / (1 << count))
+
+
+def paired_chance(pairs: Sequence[tuple[Rate, Rate]]) -> float:
+    """The two-sided chance of so large a net change in the cases' rates (Cochran, Mantel and Haenszel).
+
+    Where each case gave one verdict on each side, this is McNemar's exact test.
+    """
+    if not any(before.is_flaky or now.is_flaky for before, now in pairs):
+        return mcnemar(sum(a.share > b.share for a, b in pairs), sum(a.share < b.share for a, b in pairs))
+    excess = variance = 0.0
+    for before, now in pairs:
+        both = Rate(before.passes + now.passes, before.trials + now.trials)
+        excess += now.passes - now.trials * both.share
+        variance += both.variance * before.trials * now.trials / both.trials
+    return math.erfc(max(abs(excess) - 0.5, 0) / math.sqrt(2 * variance))
+
+
+def pass_all(rates: Sequence[Rate], k: int) -> float:
+    """pass^k: the chance that k trials of a case all pass."""
+    return math.fsum(math.comb(rate.passes, k) / math.comb(rate.trials, k) for rate in rates) / len(rates)
 
 
 def kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float:

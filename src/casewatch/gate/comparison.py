@@ -6,40 +6,63 @@ from typing import Literal
 from msgspec.structs import replace
 
 from casewatch.core.results import Before, Comparison, Drift, Result, SuiteResult, Usage
-from casewatch.core.statistics import mcnemar
+from casewatch.core.statistics import Rate, paired_chance
+from casewatch.gate import noise
 from casewatch.gate.scores import tag_metric
 from casewatch.storage.baseline import Baseline
 
 
-def _mark_change(result: Result, baseline: Baseline) -> Result:
-    """The result, with how it differs from the baseline. An error is no verdict, so it neither breaks nor mends."""
+def pair_rates(results: Sequence[Result], baseline: Baseline) -> dict[str, tuple[Rate, Rate]]:
+    """Before and now. An error is no verdict, so a case with one neither breaks nor is fixed."""
+    found = ((result, baseline.find(result)) for result in results if result.status != "error")
+    return {result.id: (entry.rate, result.rate) for result, entry in found if entry}
+
+
+def settle_changes(results: Sequence[Result], baseline: Baseline) -> tuple[dict[str, noise.Change], list[str]]:
+    """The cases that broke or were fixed, and those that may have broken but whose further trials failed.
+
+    Where no further trials exist, as for stored answers or two old runs, those at hand decide.
+    """
+    rates = pair_rates(results, baseline)
+    changes, wanted = noise.find_changes(rates)
+    cut_short = {result.id for result in results if result.error}
+    for name in wanted.keys() - cut_short:
+        changes[name] = "newly_failing" if rates[name][0].share >= 0.5 else "fixed"
+    return changes, [name for name in wanted if name in cut_short and rates[name][0].share >= 0.5]
+
+
+def find_fall(
+    results: Sequence[Result], baseline: Baseline, changed: Collection[str], rounds: int
+) -> noise.Fall | None:
+    """Of the cases that were measured, and have neither broken nor been fixed. None where none of them varies."""
+    found = ((result, baseline.find(result)) for result in results if not (result.error or result.id in changed))
+    cases = [(entry.rate, result.rate, result.score) for result, entry in found if entry and entry.trials > 1]
+    return noise.find_fall(cases, rounds) if any(old.is_flaky or new.is_flaky for old, new, _ in cases) else None
+
+
+def _mark_change(result: Result, baseline: Baseline, confirmed: noise.Change | None) -> Result:
     if result.draft:
         return result
-    entry = baseline.cases.get(result.id)
-    change: Literal["newly_failing", "fixed", "new", "edited"] | None = None
-    if entry is None:
+    if not (entry := baseline.cases.get(result.id)):
         return replace(result, change="new", before=None)
+    change: Literal["newly_failing", "fixed", "flaky", "edited"] | None = confirmed
+    varies = result.flaky or (result.status == "fail" and entry.rate.is_flaky)
     if entry.hash != result.hash:
         change = "edited"
-    elif (entry.status, result.status) == ("pass", "fail"):
-        change = "newly_failing"
-    elif (entry.status, result.status) == ("fail", "pass"):
-        change = "fixed"
-    differs = entry.status != result.status or (baseline.binding and entry.output != result.output)
-    before = Before(entry.status, entry.output) if differs or change else None
+    elif not change and not result.error and entry.status != "error" and (varies or entry.status != result.status):
+        change, result = "flaky", replace(result, flaky=True, drift="flaky")
+    before = None
+    if change or entry.status != result.status or (baseline.binding and entry.output != result.output):
+        before = Before(entry.status, entry.output, *(entry.rate if entry.trials > 1 else (None, 1)))
     return (
-        replace(result, change=change, before=before) if (change, before) != (result.change, result.before) else result
+        result if (change, before) == (result.change, result.before) else replace(result, change=change, before=before)
     )
 
 
-def passed_before(results: Sequence[Result], baseline: Baseline) -> frozenset[str]:
-    entries = ((result, baseline.cases.get(result.id)) for result in results)
-    return frozenset(result.id for result, old in entries if old and old.status == "pass" and old.hash == result.hash)
-
-
 def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collection[str] | None) -> SuiteResult:
-    """The suite's results beside a baseline. `gated` are the ids of all its gated cases, if those are known."""
-    cases = tuple(_mark_change(result, baseline) for result in suite.cases)
+    """`gated` are the ids of all the suite's gated cases, if those are known."""
+    confirmed, _ = settle_changes(suite.cases, baseline)
+    cases = tuple(_mark_change(result, baseline, confirmed.get(result.id)) for result in suite.cases)
     changed = [result for result in cases if result.change or result.drift]
 
     def ids(change: str) -> tuple[str, ...]:
@@ -50,6 +73,7 @@ def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collect
         ("system", suite.system, old.system, old.system_model),
         ("grader", suite.grader, old.grader, old.grader_model),
     ]
+    pairs = ((result, baseline.find(result)) for result in cases if not result.unjudged)
     comparison = Comparison(
         baseline=baseline.label,
         binding=baseline.binding,
@@ -59,7 +83,8 @@ def compare_with_baseline(suite: SuiteResult, baseline: Baseline, gated: Collect
         new=ids("new"),
         edited=ids("edited"),
         removed=() if gated is None else tuple(sorted(baseline.cases.keys() - gated)),
-        p_value=mcnemar(len(ids("newly_failing")), len(ids("fixed"))),
+        p_value=paired_chance([(entry.rate, result.scored_rate) for result, entry in pairs if entry]),
+        flaky=ids("flaky"),
         drift=Drift(**{cause: tuple(r.id for r in changed if r.drift == cause) for cause in Drift.__struct_fields__}),
         changed=tuple(role for role, now, was, _ in sides if now and now.fingerprint != was),
         served={

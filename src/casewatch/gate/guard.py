@@ -1,5 +1,6 @@
 """The guard: the ways in which a change weakens a suite's gate, each in words."""
 
+import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -11,8 +12,9 @@ from casewatch.core.results import Result
 from casewatch.core.rules import holds
 from casewatch.core.settings import System
 from casewatch.core.values import digest
-from casewatch.core.words import percent
+from casewatch.core.words import percent, some
 from casewatch.gate.scores import tag_metric
+from casewatch.systems.command import arguments
 
 
 def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
@@ -38,6 +40,26 @@ def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
         yield f"`repeat` was lowered from {before.repeat} to {now.repeat}"
     if now.system.replay and not before.system.replay:
         yield "the system was switched to `replay`, which calls nothing"
+    elif _target(before.system) != _target(now.system) and not before.system.replay:
+        yield f"the system was changed from {_target(before.system)} to {_target(now.system)}"
+    if added := [pattern for pattern in now.system.ignore if pattern not in before.system.ignore]:
+        yield f"`ignore` now keeps {some(added)} out of the cache's key, so a change there is not tested"
+    if now.system.watched and not before.system.watched and now.system.kind in ("python", "command"):
+        yield "`watch` was added, so a change to any other file is not tested"
+
+
+def list_other_changes(old: System, new: System) -> Iterator[str]:
+    """Settings that a reviewer should know of, though changing them is everyday work."""
+    for key in ("models", "env", "capture"):
+        if getattr(old, key) != getattr(new, key):
+            yield f"the system's `{key}` was changed"
+
+
+def _target(system: System) -> str:
+    """The function, program or URL. Its parameters and credentials are left out."""
+    url = system.http.url if system.http else system.openai and system.openai.base_url
+    place = system.python or (system.command and shlex.join(arguments(system.command))) or (url or "").partition("?")[0]
+    return f"{system.kind} {place}".strip()
 
 
 def _judging(grader: System | None) -> System | None:
@@ -64,8 +86,6 @@ def _gate(old: Gate, new: Gate) -> Iterator[str]:
             yield "`max_newly_failing` was removed"
         elif new.max_newly_failing > old.max_newly_failing:
             yield f"`max_newly_failing` was raised from {old.max_newly_failing} to {new.max_newly_failing}"
-    if (old.flaky, new.flaky) == ("fail", "majority"):
-        yield "`flaky: majority` now lets further trials overrule a failure"
 
 
 def _contract(old: Suite, new: Suite) -> Iterator[str]:

@@ -5,34 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
+from casewatch.core.statistics import Rate
+
 TRIALS = 5  # at `accept`, for a new critical case, and the most whole rounds of a run
 _RISK = 0.001  # that noise makes some case of a suite look broken, for each rate that a baseline can have
 _MOST_TRIALS = 20  # for each trial of the baseline. What has failed so often in a row is taken as broken.
-_MARGIN = 3.0  # standard errors by which a score must fall
+_MARGIN = 3.1  # standard errors by which a score must fall
 _UNSEEN = 0.25  # the variance of one flaky case that the baseline's trials may have missed
 
 Change: TypeAlias = Literal["newly_failing", "fixed"]
-
-
-class Rate(NamedTuple):
-    passes: int
-    trials: int
-
-    @property
-    def share(self) -> float:
-        return self.passes / self.trials
-
-    @property
-    def is_flaky(self) -> bool:
-        return 0 < self.passes < self.trials
-
-    @property
-    def variance(self) -> float:
-        """Of one trial."""
-        return self.passes * (self.trials - self.passes) / (self.trials * (self.trials - 1)) if self.is_flaky else 0.0
-
-    def flipped(self) -> "Rate":
-        return Rate(self.trials - self.passes, self.trials)
 
 
 class Changes(NamedTuple):
@@ -54,7 +35,7 @@ def find_changes(cases: Mapping[str, tuple[Rate, Rate]]) -> Changes:
     changes = Changes({}, {})
     broke = {name: pair for name, pair in cases.items() if pair[0].share >= 0.5 and pair[1].passes < pair[1].trials}
     _confirm(changes, "newly_failing", broke, flaky)
-    fixed = {name: (old.flipped(), new.flipped()) for name, (old, new) in cases.items() if old.share < 0.4 and new.passes}
+    fixed = {name: (old.flip(), new.flip()) for name, (old, new) in cases.items() if old.share < 0.4 and new.passes}
     _confirm(changes, "fixed", fixed, flaky)
     return changes
 
@@ -64,16 +45,17 @@ def _confirm(changes: Changes, change: Change, suspects: Mapping[str, tuple[Rate
         # The more flaky cases a suite has, the more chances that one has a bad streak. One trial says too little.
         if not flaky and before.trials == 1:
             before = Rate(2, 2)
-        return (flaky + 0.5) * _chance(before, now) if now.trials > 1 else math.inf
+        return (flaky + 0.25) * _chance(before, now) if now.trials > 1 else math.inf
 
     # Many suspects at once are evidence for each other (Benjamini and Hochberg), so a real break stays cheap.
     risks = sorted(risk(*pair) for pair in suspects.values())
     allowed = _RISK * max((rank for rank, one in enumerate(risks, 1) if one <= _RISK * rank), default=1)
     for name, (before, now) in suspects.items():
         most = _MOST_TRIALS * before.trials
+        may_be_broken = not now.passes or (now.passes == 1 and now.trials > 6)  # one late pass may be luck
         if risk(before, now) <= allowed or (not now.passes and now.trials >= most):
             changes.confirmed[name] = change
-        elif (not now.passes or (now.passes == 1 and now.trials > 6)) and now.trials < most:  # one late pass may be luck
+        elif may_be_broken and now.trials < most:
             batch = range(now.trials + 1, min(now.trials + max(now.trials // 3, 1), most) + 1)
             enough = (trials for trials in batch if risk(before, Rate(now.passes, trials)) <= allowed)
             changes.wanted[name] = next(enough, batch[-1])

@@ -2,34 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from casewatch.core.model import Suite
 from casewatch.core.results import Reason, Result, Role, Scope, SuiteResult, TagScore, Usage, worst
 from casewatch.core.statistics import wilson
-from casewatch.gate.comparison import compare_with_baseline, passed_before
-from casewatch.gate.scores import compute_metrics, tag_metric
-from casewatch.gate.verdict import References, apply_gate
-from casewatch.storage.baseline import Baseline
-
-
-class Baselines(NamedTuple):
-    binding: Baseline | None = None  # what rules may rest on
-    previous: Baseline | None = None  # the last complete run
+from casewatch.gate.comparison import compare_with_baseline
+from casewatch.gate.scores import compute_metrics, count_rounds, tag_metric
+from casewatch.gate.verdict import Baselines, apply_gate
 
 
 def summarize(
     suite: Suite, results: Sequence[Result], usage: dict[Role, Usage], scope: Scope, baselines: Baselines
 ) -> tuple[SuiteResult, list[Reason]]:
-    baseline, previous = baselines
     gated = [result for result in results if not result.draft]
     metrics = compute_metrics(gated)
-    references = References(
-        passed_before(gated, baseline) if baseline else None,
-        baseline.header.metrics if baseline else None,
-        previous.header.metrics if previous else None,
-    )
-    reasons = apply_gate(suite, results, metrics, scope, references)
+    reasons = apply_gate(suite, results, metrics, scope, baselines)
     totals = Counter(tag for result in gated for tag in result.tags)
     passes = Counter(tag for result in gated if result.status == "pass" for tag in result.tags)
     tags = {}
@@ -49,10 +37,11 @@ def summarize(
         threshold=suite.gate.minimum,
         tags=tags,
         metrics=metrics,
+        rounds=count_rounds(suite, gated),
         minimums=suite.gate.metrics,
         cases=tuple(results),
         **cast(dict[str, Any], usage),
     )
-    if shown := baseline or previous:
+    if shown := baselines.binding or baselines.previous:
         summary = compare_with_baseline(summary, shown, {case.id for case in suite.cases if not case.draft})
     return summary, reasons

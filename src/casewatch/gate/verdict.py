@@ -1,72 +1,107 @@
 """The verdict on one suite, as the reasons why it is not green."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from casewatch.core.model import Gate, Suite
-from casewatch.core.results import Reason, Result, Scope, Status
-from casewatch.core.rules import Operator, holds
+from casewatch.core.results import Reason, Result, Scope
+from casewatch.core.rules import holds
 from casewatch.core.words import percent, plural, some
-from casewatch.gate.scores import compute_metrics, tag_metric
+from casewatch.gate.comparison import find_fall, settle_changes
+from casewatch.gate.noise import Change
+from casewatch.gate.scores import compute_metrics, count_rounds, tag_metric
+from casewatch.storage.baseline import Baseline
 
 Metrics = dict[str, float]
 
 
-class References(NamedTuple):
-    """What relative rules compare with."""
-
-    passed_before: frozenset[str] | None = None  # the unedited cases that pass in a binding baseline
-    main: Metrics | None = None  # the baseline's
-    previous: Metrics | None = None  # the last complete run's
+class Baselines(NamedTuple):
+    binding: Baseline | None = None  # what rules may rest on
+    previous: Baseline | None = None  # the last complete run
+    accepted: Baseline | None = None  # the change's own, where it differs from the binding one at `--base`
 
 
-class _Rule(NamedTuple):
+class Minimum(NamedTuple):
     code: str
     metric: str
-    operator: Operator
     limit: float
 
 
-def _rules(gate: Gate) -> Iterator[_Rule]:
-    yield _Rule("below_threshold", "score", ">=", gate.minimum)
-    yield from (_Rule("tag_below_minimum", tag_metric(tag), ">=", limit) for tag, limit in gate.tags.items())
-    yield from (_Rule("metric_below_minimum", name, ">=", limit) for name, limit in gate.metrics.items())
-    if gate.max_newly_failing is not None:
-        yield _Rule("newly_failing", " newly failing", "<=", gate.max_newly_failing)
+def list_minimums(gate: Gate) -> Iterator[Minimum]:
+    yield Minimum("below_threshold", "score", gate.minimum)
+    yield from (Minimum("tag_below_minimum", tag_metric(tag), limit) for tag, limit in gate.tags.items())
+    yield from (Minimum("metric_below_minimum", name, limit) for name, limit in gate.metrics.items())
 
 
 def apply_gate(
-    suite: Suite, results: Sequence[Result], metrics: Metrics, scope: Scope, references: References
+    suite: Suite, results: Sequence[Result], metrics: Metrics, scope: Scope, baselines: Baselines
 ) -> list[Reason]:
     """`metrics` are those of the gated `results`."""
-    gated = [result for result in results if not result.draft]
+    gated, baseline = [result for result in results if not result.draft], baselines.binding
     if scope == "filtered":  # a plain test run
-        reasons = [_failed(suite, "case_failed", "case", results)]
-        return [*filter(None, reasons), *_errors(suite, results, allowed=0)]
-    reasons = [_failed(suite, "critical_failed", "critical case", [result for result in gated if result.critical])]
+        return [*_failed(suite, "case_failed", "case", results, baseline), *_errors(suite, results, allowed=0)]
+    reasons = _failed(suite, "critical_failed", "critical case", [one for one in gated if one.critical], baseline)
     errors = _errors(suite, gated, suite.gate.max_errors)
     if scope == "shard" or not gated:
-        return [*filter(None, reasons), *errors]
-    broken = _broken(suite, gated, metrics, references, errors_as_passes=False)
+        return [*reasons, *errors]
+    changes, unconfirmed = settle_changes(gated, baseline) if baseline else ({}, [])
+    lost = [result.id for result in gated if changes.get(result.id) == "newly_failing"]
+    unjudged = (result for result in gated if result.status == "error")
+    may_be_lost = [one.id for one in unjudged if baseline and (old := baseline.find(one)) and old.status == "pass"]
+    broken = _find_broken_rules(suite, metrics, [*lost, *may_be_lost], baselines)
     if any(result.unjudged for result in gated):
-        certain = _broken(
-            suite, gated, compute_metrics(gated, errors_as_passes=True), references, errors_as_passes=True
-        )
+        certain = _find_broken_rules(suite, compute_metrics(gated, errors_as_passes=True), lost, baselines)
         doubtful = [reason for key, reason in broken.items() if key not in certain and reason.status != "PASS"]
         if doubtful and not errors:
             message = f"errors decide the outcome: with each counted as a failure, {doubtful[0].message}"
             errors = [Reason("errors_decide", suite.name, message, "ERROR"), *_errors(suite, gated, allowed=0)]
         broken = {key: reason for key, reason in broken.items() if key in certain}
-    if suite.gate.max_newly_failing is not None and references.passed_before is None:
+    if unconfirmed and not errors:
+        message = f"{plural(len(unconfirmed), 'case')} may have broken, but further trials failed: {some(unconfirmed)}"
+        errors.append(Reason("unconfirmed", suite.name, message, "ERROR"))
+    if suite.gate.max_newly_failing is not None and not baseline:
         message = "`max_newly_failing` needs a baseline, and there is none; make one with: casewatch accept"
         errors.append(Reason("no_baseline", suite.name, message, "ERROR"))
-    return [*filter(None, reasons), *broken.values(), *errors]
+    return [*reasons, *broken.values(), *_hold_losses(suite, gated, changes, baselines), *errors]
 
 
-def _failed(suite: Suite, code: str, noun: str, results: Sequence[Result]) -> Reason | None:
-    failed = [result.id + (" (flaky)" if result.flaky else "") for result in results if result.status == "fail"]
-    return Reason(code, suite.name, f"{plural(len(failed), noun)} failed: {some(failed)}", "BLOCK") if failed else None
+def _hold_losses(
+    suite: Suite, gated: Sequence[Result], changes: Mapping[str, Change], baselines: Baselines
+) -> Iterator[Reason]:
+    """A confirmed loss is never green by default. It needs approval, or a new baseline in the same change."""
+    baseline, own = baselines.binding, baselines.accepted
+    if not baseline:
+        return
+    still_lost = settle_changes(gated, own)[0] if own else {}
+    lost = [result for result in gated if changes.get(result.id) == "newly_failing"]
+    if suite.gate.max_newly_failing is None:
+        entries = ((result.id, own and own.find(result)) for result in lost if result.id not in still_lost)
+        accepted = [name for name, entry in entries if entry and entry.rate.share < 1]
+        if held := [result.id for result in lost if result.id not in accepted]:
+            message = f"{plural(len(held), 'case')} broke: {some(held)}"
+            yield Reason("newly_failing", suite.name, message, "REQUIRES_APPROVAL")
+        if accepted:
+            message = f"this change's baseline accepts the loss of {plural(len(accepted), 'case')}: {some(accepted)}"
+            yield Reason("newly_failing", suite.name, message, "PASS")
+    rounds = count_rounds(suite, gated)
+    if (fall := find_fall(gated, baseline, changes, rounds)) and fall.now < fall.limit:
+        message = f"cases pass less often than noise explains: {percent(fall.now)}, from {percent(fall.before)}"
+        after = own and all(own.find(one) for one in gated) and find_fall(gated, own, still_lost, rounds)
+        if after and after.now >= after.limit:
+            yield Reason("score_fell", suite.name, f"this change's baseline accepts that {message}", "PASS")
+        else:
+            yield Reason("score_fell", suite.name, message, "REQUIRES_APPROVAL")
+
+
+def _failed(suite: Suite, code: str, noun: str, results: Sequence[Result], baseline: Baseline | None) -> list[Reason]:
+    def name(result: Result) -> str:
+        if baseline and (entry := baseline.find(result)) and entry.rate.is_flaky:
+            return f"{result.id} (flaky before this change: passed {entry.passes} of {entry.trials})"
+        return result.id + " (flaky)" * result.flaky
+
+    failed = [name(result) for result in results if result.status == "fail"]
+    return [Reason(code, suite.name, f"{plural(len(failed), noun)} failed: {some(failed)}", "BLOCK")] if failed else []
 
 
 def _errors(suite: Suite, results: Sequence[Result], allowed: int) -> list[Reason]:
@@ -85,32 +120,26 @@ def _errors(suite: Suite, results: Sequence[Result], allowed: int) -> list[Reaso
     return reasons
 
 
-def _broken(
-    suite: Suite, gated: Sequence[Result], metrics: Metrics, references: References, errors_as_passes: bool
-) -> dict[object, Reason]:
-    """The rules that these metrics break, each under a key that is the same however errors are counted."""
-    lost = ("fail",) if errors_as_passes else ("fail", "error")
-    newly = [result.id for result in gated if result.status in lost and result.id in (references.passed_before or ())]
-    known = metrics | {" newly failing": len(newly)}
+def _find_broken_rules(suite: Suite, metrics: Metrics, lost: list[str], baselines: Baselines) -> dict[object, Reason]:
+    """Each is under a key that is the same however errors are counted."""
     broken: dict[object, Reason] = {
-        rule: Reason(rule.code, suite.name, _in_words(rule, known, suite, newly), "BLOCK")
-        for rule in _rules(suite.gate)
-        if not holds(known.get(rule.metric), rule.operator, rule.limit)
+        rule: Reason(rule.code, suite.name, _in_words(rule, metrics, suite), "BLOCK")
+        for rule in list_minimums(suite.gate)
+        if not holds(metrics.get(rule.metric), ">=", rule.limit)
     }
+    if (most := suite.gate.max_newly_failing) is not None and len(lost) > most:
+        message = f"{plural(len(lost), 'case')} newly failing, and `max_newly_failing` is {most}: {some(lost)}"
+        broken["newly_failing"] = Reason("newly_failing", suite.name, message, "BLOCK")
     if suite.contract:
         from casewatch.contracts.in_gate import judge_suite
 
-        findings = judge_suite(suite.contract, suite.name, metrics, references.previous, references.main)
-        seen: Counter[Status] = Counter()
-        for status, message in findings:
-            seen[status] += 1
-            broken[status, seen[status]] = Reason("contract", suite.name, message, status, suite.gate.contract)
+        previous, main = (one.header.metrics if one else None for one in (baselines.previous, baselines.binding))
+        for rule, (status, message) in judge_suite(suite.contract, suite.name, metrics, previous, main).items():
+            broken[rule] = Reason("contract", suite.name, message, status, suite.gate.contract)
     return broken
 
 
-def _in_words(rule: _Rule, metrics: Metrics, suite: Suite, newly: list[str]) -> str:
-    if rule.code == "newly_failing":
-        return f"{plural(len(newly), 'case')} newly failing, and `max_newly_failing` is {rule.limit}: {some(newly)}"
+def _in_words(rule: Minimum, metrics: Metrics, suite: Suite) -> str:
     actual = metrics.get(rule.metric, 0.0)
     if rule.code == "metric_below_minimum":
         return f"{rule.metric} is {actual:.6g}, under its minimum of {rule.limit:g}"

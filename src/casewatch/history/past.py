@@ -9,11 +9,18 @@ BEHIND = "reports/history.duckdb is open in another program, so the latest runs 
 LATER = "This run waits in reports/pending/, and joins the history when that can be written."
 
 
+class Question(Struct, frozen=True):
+    suites: list[str]
+    with_failing: bool = False
+    base: str | None = None  # a commit
+
+
 class Past(Struct, frozen=True):
     previous: Baseline | None = None  # the last complete run
     trend: tuple[Point, ...] = ()
     last_fresh: str | None = None
     failing: tuple[str, ...] = ()  # the cases that did not pass when they were last run
+    base: Baseline | None = None  # the last complete run of the base commit
 
 
 class Answer(Struct, frozen=True):

@@ -68,7 +68,9 @@ def add(connection: Connection, file: Path) -> bool:
     with file.open("rb") as lines:
         check_version(first := lines.readline(), VERSION, file.name)
         run = decode_run(bytes(msgspec.json.decode(first, type=Head).run))
-        longest = max(len(first), max(map(len, lines), default=0))
+        longest, has_steps = len(first), False
+        for line in lines:
+            longest, has_steps = max(longest, len(line)), has_steps or b'"request_hash":' in line
     if connection.execute("SELECT 1 FROM runs WHERE run_id = ?", [run.id]).fetchall():
         return False
     columns = ", ".join(f"\"{name}\": '{kind}'" for name, kind in COLUMNS.items())
@@ -80,7 +82,7 @@ def add(connection: Connection, file: Path) -> bool:
         _insert(connection, "runs", run.id, started, run.status, run.scope, run.fresh, run.commit, encode(run).decode())
         for suite in run.suites:
             _insert(connection, "suites", run.id, suite.name, started, *_suite_facts(run, suite))
-        for statement in _STATEMENTS + (_STEP_STATEMENTS if any(suite.model for suite in run.suites) else ()):
+        for statement in _STATEMENTS + (_STEP_STATEMENTS if has_steps else ()):
             connection.execute(
                 statement.format(source=source), given if "$run" in statement else {"file": given["file"]}
             )

@@ -13,16 +13,17 @@ from msgspec.structs import replace
 
 from casewatch.core.errors import UsageError
 from casewatch.core.project import make_ignored
-from casewatch.core.results import Point, Result, Run
+from casewatch.core.results import Flags, Point, Result, Run
 from casewatch.core.values import encode, numeral
 from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, set_damaged_aside
-from casewatch.history.past import BEHIND, Past
+from casewatch.history.past import BEHIND, Past, Question
 from casewatch.history.pending import CHECK, PLAIN, STEP, STEP_JSON, waiting
 from casewatch.history.recording import add_waiting
-from casewatch.storage.baseline import Baseline, Entry, make_header
+from casewatch.storage.baseline import Baseline, Entry, make_baseline, make_header
 from casewatch.storage.results import decode_run
 
 _TREND = 60  # runs
+_OUTAGE_RUNS = 10
 _OLD_OUTPUT = 4000  # characters of the last run's outputs, which are only shown
 _decode = msgspec.json.Decoder(float_hook=numeral).decode
 _decode_result = msgspec.json.Decoder(Result, float_hook=numeral).decode
@@ -114,12 +115,13 @@ class History:
         return str(found[0][0])
 
     def last_error_free(self, suite: str, digest: str) -> str | None:
-        """The last complete, error-free run of exactly these files."""
+        """The last complete, error-free run of exactly these files, with no flag that changed them."""
         sql = """SELECT run_id FROM suites WHERE suite = $suite AND digest = $digest AND complete AND errors = 0
-            ORDER BY started DESC LIMIT 1"""
-        return next((run_id for (run_id,) in self.rows(sql, suite=suite, digest=digest)), None)
+            ORDER BY started DESC"""
+        found = (run_id for (run_id,) in self.rows(sql, suite=suite, digest=digest))
+        return next((run_id for run_id in found if self.summary(run_id).flags == Flags()), None)
 
-    def past(self, suite: str, with_failing: bool) -> Past:
+    def past(self, suite: str, question: Question) -> Past:
         sql = f"""SELECT run_id, {iso("started")}, score, threshold, status, fresh,
                 {iso("max(started) FILTER (WHERE fresh) OVER ()")}
             FROM suites WHERE suite = $suite AND complete ORDER BY started DESC LIMIT {_TREND}"""
@@ -129,13 +131,42 @@ class History:
                 SELECT run_id, started FROM suites WHERE suite = $suite ORDER BY started DESC LIMIT {_TREND}
             ) USING (run_id) WHERE suite = $suite AND (ran OR status = 'error')
             GROUP BY case_id HAVING arg_max(status, (ran, started)) != 'pass'"""
-        failing = tuple(case_id for (case_id,) in self.rows(sql, suite=suite)) if with_failing else ()
-        previous = self._as_baseline(trend[-1], suite) if trend else None
-        return Past(previous, trend, rows[0][-1] if rows else None, failing)
+        failing = tuple(case_id for (case_id,) in self.rows(sql, suite=suite)) if question.with_failing else ()
+        previous = self._as_baseline(trend, suite) if trend else None
+        base = self._run_of_commit(suite, question.base) if question.base else None
+        return Past(previous, trend, rows[0][-1] if rows else None, failing, base)
 
-    def _as_baseline(self, point: Point, suite: str) -> Baseline:
-        summary = next(one for one in self.summary(point.run).suites if one.name == suite)
-        sql = f"""SELECT case_id, status, hash, left(output, {_OLD_OUTPUT}) FROM results
-            WHERE run_id = $run AND suite = $suite AND NOT draft"""
-        entries = {row[0]: Entry(*row) for row in self.rows(sql, run=point.run, suite=suite)}
+    def _run_of_commit(self, suite: str, commit: str) -> Baseline | None:
+        """Of the files as they were committed, and without errors if there is such a run."""
+        sql = """SELECT run_id FROM suites JOIN runs USING (run_id) WHERE suite = $suite AND complete
+            AND commit_sha = $commit AND (document ->> 'dirty') IS DISTINCT FROM 'true'
+            ORDER BY errors > 0, runs.started DESC LIMIT 1"""
+        for (run_id,) in self.rows(sql, suite=suite, commit=commit):
+            summary = next(one for one in self.summary(run_id).suites if one.name == suite)
+            return make_baseline(replace(summary, cases=self.cases(run_id, suite)), "")
+        return None
+
+    def find_requests(self, hashes: list[str]) -> dict[str, Any]:
+        """The text of earlier requests, by their `request_hash` or `instructions_hash`."""
+        sql = """SELECT hash, request FROM texts JOIN (
+                SELECT hash, any_value(text_id) AS text_id
+                FROM (SELECT unnest([request_hash, instructions_hash]) AS hash, text_id FROM steps)
+                WHERE hash IN (SELECT unnest($hashes::VARCHAR[])) GROUP BY hash
+            ) USING (text_id)"""
+        return {found: _decode(request) for found, request in self.rows(sql, hashes=hashes)}
+
+    def _as_baseline(self, trend: tuple[Point, ...], suite: str) -> Baseline:
+        """A case that had an error in the last run keeps the verdict that it had before."""
+        summary = next(one for one in self.summary(trend[-1].run).suites if one.name == suite)
+        sql = f"""SELECT case_id, status, hash, left(output, {_OLD_OUTPUT}), score, (detail ->> 'trials')::INTEGER,
+                (detail ->> 'scored')::INTEGER
+            FROM results WHERE run_id = $run AND suite = $suite AND NOT draft"""
+        entries: dict[str, Entry] = {}
+        for point in reversed(trend[-_OUTAGE_RUNS:]):
+            for name, status, hash, output, score, trials, scored in self.rows(sql, run=point.run, suite=suite):
+                if point is trend[-1] or (name in entries and entries[name].status == "error"):
+                    trials = 0 if status == "error" else scored or trials
+                    entries[name] = Entry(name, status, hash, output, passes=round(score * trials), trials=trials)
+            if all(entry.status != "error" for entry in entries.values()):
+                break
         return Baseline("the last run", False, make_header(summary), entries)

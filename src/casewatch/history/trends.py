@@ -31,7 +31,7 @@ class Listed(Struct, frozen=True):
 class Flaky(Struct, frozen=True):
     suite: str
     id: str
-    flips: int  # runs whose trials disagreed, or whose verdict differed from the last with the same case and system
+    flips: int  # runs whose trials disagreed, or whose verdict changed without being confirmed
     runs: int
 
 
@@ -107,7 +107,7 @@ def _standing(runs: int | None = None) -> str:
     """SQL for `seen`: the results, in each suite's last complete runs, of the gated cases in the very last."""
     return f"""
         WITH recent AS (
-            SELECT run_id, suite, started, system_fingerprint, grader_fingerprint,
+            SELECT run_id, suite, started,
                 row_number() OVER (PARTITION BY suite ORDER BY started DESC) AS back
             FROM suites WHERE complete AND {_AMONG} QUALIFY back <= {runs or 2**31}
         ), present AS (
@@ -126,9 +126,13 @@ def flakiest(history: History, suites: list[str] | None, runs: int, limit: int) 
             SELECT suite, case_id FROM seen GROUP BY ALL HAVING bool_or(flaky) OR min(status) != max(status)
         )
         SELECT suite, case_id, count(*) FILTER (flaky OR flipped) AS flips, count(*) AS runs FROM (
-            SELECT suite, case_id, flaky, status != lag(status) OVER (
-                PARTITION BY suite, case_id, hash, system_fingerprint, grader_fingerprint ORDER BY started) AS flipped
-            FROM seen JOIN unsteady USING (suite, case_id)
+            SELECT suite, case_id, flaky AND NOT confirmed AS flaky, NOT confirmed
+                AND status != lag(status) OVER (PARTITION BY suite, case_id, hash ORDER BY started) AS flipped
+            FROM (
+                SELECT *, coalesce((detail ->> 'change') IN ('newly_failing', 'fixed')
+                    AND (detail ->> 'trials') != '1', false) AS confirmed
+                FROM seen JOIN unsteady USING (suite, case_id)
+            )
         ) GROUP BY suite, case_id HAVING flips > 1 OR bool_or(flaky)
         ORDER BY flips DESC, runs, suite, case_id LIMIT {limit}""",
         suites=suites,

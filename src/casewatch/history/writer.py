@@ -4,26 +4,26 @@ import contextlib
 import io
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from casewatch.core.results import Run
-from casewatch.history.past import BEHIND, LATER, Answer, Past
+from casewatch.core.values import encode
+from casewatch.history.past import BEHIND, LATER, Answer, Past, Question
 from casewatch.history.pending import set_aside
 
 
 class HistoryWriter:
-    def __init__(self, reports: Path, suites: Iterable[str], with_failing: bool) -> None:
+    def __init__(self, reports: Path, question: Question) -> None:
         self._reports = reports
         self._past: dict[str, Past] | None = None
         self._recording = False
         self.notes: list[str] = []
         # -P keeps the project's own modules from hiding ours; its own session keeps Ctrl-C from ending it.
-        program = [sys.executable, "-P", "-m", "casewatch.history.service", str(reports), str(int(with_failing))]
+        program = [sys.executable, "-P", "-m", "casewatch.history.service", str(reports), encode(question).decode()]
         self._process = subprocess.Popen(
-            [*program, *suites],
+            program,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from casewatch.checks import KINDS
+from casewatch.checks.registry import PARTS
 from casewatch.checks.text import one_text, pattern
 from casewatch.core.errors import suggest
 from casewatch.core.model import Check
@@ -19,7 +20,7 @@ from casewatch.formats.json_paths import compile_path, select
 from casewatch.loading.references import References
 
 NO_EXPECTED = "no_expected"  # the code of the problem that a bare check has no `expected` to take its value from
-COMMON_OPTIONS = ("at", "extract", "name", "min")
+COMMON_OPTIONS = ("of", "at", "extract", "name", "min")
 _NOT_CHECKS = ("exact", "rubric", "tool_results")
 
 
@@ -142,6 +143,8 @@ def _common_option(key: str, value: Json) -> Json:
             raise ValueError("is the lowest score that passes, from 0 to 1")
         return float(value)
     text = pattern(value) if key == "extract" else one_text(value)
+    if key == "of" and text not in PARTS:
+        raise ValueError(f'cannot be "{text}"{suggest(text, PARTS)}')
     if key == "at":
         compile_path(text)
     if key == "name" and (text in SUITE_METRICS or text in _NOT_CHECKS or text.startswith("tag.")):

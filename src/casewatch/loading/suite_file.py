@@ -72,6 +72,8 @@ def _filled(value: Json, path: KeyPath, document: Document, env: Mapping[str, st
         return value
     is_url = path[-1] in ("url", "base_url")
     sent = not {"headers", "body", "command"}.isdisjoint(path)
+    if "ignore" in path[1:2]:  # a pattern may hold "${"
+        return value
     try:
         if "headers" in path and is_credential(str(path[-1])):
             for name, _ in VARIABLE.findall(value):
@@ -80,6 +82,10 @@ def _filled(value: Json, path: KeyPath, document: Document, env: Mapping[str, st
                 remember(value.rpartition(" ")[2])
             return value
         host = _PAST_THE_HOST.search(value) if is_url else None
+        if path[1:2] == ("env",):  # a credential waits for the first call
+            if is_credential(str(path[-1])) and not VARIABLE.search(value):
+                remember(value)
+            return fill_settings(value, env, secret_from=None)
         value = fill_settings(value, env, secret_from=0 if sent else host and host.end())
         if is_url:
             remember_url(value)
@@ -101,7 +107,17 @@ def _check_system(system: System, role: str, document: Document) -> None:
                 read(value)
         except ValueError as fault:
             document.refuse((role, key), f'"{key}" {fault}')
-    for key, fits in (("interpreter", ("python",)), ("watch_env", ("python", "command", "http"))):
+    for key in ("models", "ignore"):
+        if getattr(system, key) and not (role == "system" and system.is_captured):
+            document.refuse((role, key), f'"{key}" needs a `python` or `command` system whose calls are captured')
+    for index, text in enumerate(system.ignore):
+        try:
+            if re.compile(text).fullmatch(""):
+                document.refuse((role, "ignore", index), 'this "ignore" pattern also matches no text at all; narrow it')
+        except (re.error, RecursionError, OverflowError) as fault:
+            document.refuse((role, "ignore", index), f'this "ignore" pattern is not a regular expression: {fault}')
+    local = ("python", "command")
+    for key, fits in (("interpreter", ("python",)), ("env", local), ("watch_env", (*local, "http"))):
         if getattr(system, key) and system.kind not in fits:
             document.refuse((role, key), f'"{key}" does nothing for a system of the kind "{system.kind}"')
     if system.replay == "":
@@ -143,7 +159,6 @@ def read_gate(file: GateFile | None, document: Document) -> Gate:
         metrics={name: _share(value, ("gate", "metrics", name), document) for name, value in file.metrics.items()},
         max_errors=file.max_errors,
         max_newly_failing=file.max_newly_failing,
-        flaky=file.flaky,
         contract=file.contract,
     )
 

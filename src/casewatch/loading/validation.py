@@ -44,8 +44,8 @@ def check_files(settings: SuiteFile, document: Document, project: Project, refer
         except ValueError:
             continue  # said already
         try:
-            if on_disk and system.watch:
-                watched(system.watch, project.root)
+            if on_disk and system.watched:
+                watched(system.watched, project.root)
         except UsageError as error:
             document.refuse((role, "watch"), str(error))
         except (OSError, ValueError) as error:

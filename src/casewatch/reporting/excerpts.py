@@ -16,7 +16,7 @@ def headline(run: Run) -> str:
     if run.status == "ERROR":
         return "No verdict could be reached"
     if run.status == "REQUIRES_APPROVAL":
-        return "This change needs approval"
+        return "A confirmed regression needs a fix or approval" if _holds_a_loss(run) else "This change needs approval"
     if run.scope == "filtered":
         return "The selected cases pass" if run.status == "PASS" else "Not all the selected cases pass"
     if run.status == "BLOCK":
@@ -27,12 +27,17 @@ def headline(run: Run) -> str:
     return "The gate is met" + (f"; it allows the {plural(allowed, 'case')} that did not pass" if allowed else "")
 
 
+def _holds_a_loss(run: Run) -> bool:
+    return any(reason.code in ("newly_failing", "score_fell") and reason.status != "PASS" for reason in run.reasons)
+
+
 def next_step(run: Run) -> str | None:
-    if run.status == "REQUIRES_APPROVAL":
-        return (
-            "If this is meant, a maintainer approves it: with the approval label in CI, or by running with --approved."
-        )
-    return None
+    if run.status != "REQUIRES_APPROVAL":
+        return None
+    approve = "a maintainer approves it: with the approval label in CI, or by running with --approved."
+    if _holds_a_loss(run):
+        return f"To accept the loss, run `casewatch run` and `casewatch accept`, and commit the baseline. Or {approve}"
+    return f"If this is meant, {approve}"
 
 
 def worst_first(run: Run, judged: Iterable[T]) -> list[T]:

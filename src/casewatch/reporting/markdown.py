@@ -69,7 +69,7 @@ def _failures(run: Run, suites: Sequence[SuiteResult]) -> Iterator[str]:
     found = [(group, suite, case) for suite in suites for group, case in excerpts.troubled(suite) if case.ran]
     found.sort(key=lambda entry: (entry[1].status == "PASS", phrases.GROUPS.index(entry[0])))
     opened = sum(
-        (suite.status in ("BLOCK", "ERROR") and group not in ("known failure", "draft")) or group == "newly failing"
+        (suite.status in ("BLOCK", "ERROR") and group not in phrases.MILD) or group == "newly failing"
         for group, suite, _ in found[:_OPEN]
     )
     yield from (_case(run, *entry, room=600) for entry in found[:opened])
@@ -99,7 +99,9 @@ def _breakdown(run: Run, suite: SuiteResult, facts: list[str]) -> str:
         (_code(name), f"{value:.4g}", f"{suite.minimums[name]:g}" if name in suite.minimums else "")
         for name, value in phrases.check_metrics(suite).items()
     ]
-    lines = [phrases.usage_line(role.title(), usage, run) for role, usage in suite.usage.items() if not usage.recorded]
+    lines = [
+        phrases.usage_line(role.title(), usage, run) for role, usage in phrases.list_usage(suite) if not usage.recorded
+    ]
     return _folded(
         "Tags, checks and calls",
         [

@@ -130,14 +130,14 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
             for name, value in means.items()
         ],
         "latency": [suite.metrics.get("latency_p50"), suite.metrics.get("latency_p95")],
-        "usage": [_usage(role.title(), usage, run) for role, usage in suite.usage.items()],
+        "usage": [_usage(role.title(), usage, run) for role, usage in phrases.list_usage(suite)],
     }
 
 
 def _usage(role: str, usage: Usage, run: Run) -> Json:
     if usage.recorded or usage.kind == "replay":
         return role, phrases.usage_line(role, usage, run).removeprefix(f"{role}: "), {}
-    served = f", served as {usage.model}" if usage.model and not usage.name.endswith(f" {usage.model}") else ""
+    served = f", served as {usage.model}" if usage.model not in (None, usage.name.rpartition(" ")[2]) else ""
     counted = usage.input_tokens or usage.output_tokens or not usage.calls
     figures = {
         "Calls": f"{usage.calls:,}",

@@ -6,16 +6,18 @@ from datetime import datetime, timedelta
 from casewatch.core.results import SUITE_METRICS, Result, Run, SuiteResult, Usage
 from casewatch.core.values import as_text
 from casewatch.core.words import age, dollars, percent, plural, some
+from casewatch.reporting.differences import changed_lines
 
-GROUPS = ("critical failure", "newly failing", "error", "failure", "known failure", "draft", "pass")
+GROUPS = ("critical failure", "newly failing", "error", "failure", "flaky", "known failure", "draft", "pass")
+MILD = ("flaky", "known failure", "draft")  # nothing new, or nothing that gates
 QUIET_AFTER = timedelta(days=10)  # a weekly job that is three days late
 
 CAUSES = {
-    "system": "the system drifted: it now answers differently, though nothing here changed",
+    "system": "the system drifted: it now gives another answer to the same request",
     "grader": "the grader drifted: the baseline's own output now gets another verdict",
     "flaky": "flaky: further trials disagree",
-    "own_change": "the system or grader was changed here since the baseline; if that is as meant: casewatch accept",
-    "unknown": "cause unknown: further trials failed, or nothing says what the system runs (set `watch` or `version`)",
+    "own_change": "this project changed since the baseline; if that is as meant: casewatch accept",
+    "unknown": "cause unknown: nothing shows whether the model or this project changed",
 }
 _PARTIAL = {
     "filtered": "Partial run: only the selected cases ran, and the gate was not judged.",
@@ -34,6 +36,8 @@ def group_of(case: Result, suite: SuiteResult) -> str:
         return "critical failure"
     if case.change == "newly_failing":
         return "newly failing"
+    if case.change == "flaky":
+        return "flaky"
     return (
         "known failure"
         if suite.comparison and not case.change and not (case.before and case.before.status != "fail")
@@ -61,7 +65,9 @@ def score_line(run: Run, suite: SuiteResult, interval: bool = True) -> str:
     errors = f", {plural(suite.errors, 'error')}" if suite.errors else ""
     gate = f", threshold {percent(suite.threshold)}" if run.scope in ("full", "stopped") else ""
     spread = f"; 95% interval {low} to {high}" if interval else ""
-    return f"{percent(suite.score)} ({suite.passed:,} of {suite.total:,}{errors}{spread}){gate}"
+    rounds = f" over {suite.rounds} rounds" if suite.rounds > 1 else ""
+    first = " in the first" * (suite.rounds > 1)
+    return f"{percent(suite.score)}{rounds} ({suite.passed:,} of {suite.total:,}{first}{errors}{spread}){gate}"
 
 
 def check_metrics(suite: SuiteResult) -> dict[str, float]:
@@ -79,6 +85,7 @@ def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
     changes = {
         "newly failing": comparison.newly_failing,
         "fixed": comparison.fixed,
+        "flaky": comparison.flaky,
         "new": comparison.new,
         "edited": comparison.edited,
         "removed": comparison.removed,
@@ -86,10 +93,9 @@ def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
     counts = ", ".join(f"{len(ids):,} {name}" for name, ids in changes.items() if ids)
     if not counts and not 0 < suite.errors == suite.total:
         counts = "no verdict changed"
-    chance = f" (paired p = {comparison.p_value:.2g})" if comparison.newly_failing or comparison.fixed else ""
     score = "" if run.scope in ("filtered", "shard") else f" ({percent(comparison.score)})"  # it is of all the cases
     unjudged = f"{plural(suite.errors, 'case')} with an error not compared" if suite.errors else ""
-    lines = [f"Against {comparison.baseline}{score}: {'; '.join(filter(None, (counts + chance, unjudged)))}"]
+    lines = [f"Against {comparison.baseline}{score}: {'; '.join(filter(None, (counts, unjudged)))}"]
     lines += (f"{name.capitalize()}: {some(ids)}" for name, ids in changes.items() if ids and name != "new")
     lines += cause_lines(suite)
     lines += (
@@ -100,13 +106,20 @@ def comparison_lines(run: Run, suite: SuiteResult) -> list[str]:
 
 def cause_lines(suite: SuiteResult) -> list[str]:
     found = ((words, getattr(suite.comparison.drift, cause)) for cause, words in CAUSES.items() if suite.comparison)
-    return [f"{words[0].upper()}{words[1:]} ({some(ids)})" for words, ids in found if ids]
+    return [f"{words[0].upper()}{words[1:]} ({some(ids)})" for words, ids in found if ids and words != CAUSES["flaky"]]
 
 
 def cache_age(usage: Usage, run: Run) -> str | None:
     """Of the oldest reply that was reused; None if all arrived in this run, and equal requests shared them."""
     seconds = datetime.fromisoformat(run.started).timestamp() - usage.oldest if usage.oldest and run.started else 0
     return age(seconds) if seconds > 0 else None
+
+
+def list_usage(suite: SuiteResult) -> list[tuple[str, Usage]]:
+    """By role, with a line for each model that an application calls."""
+    models = suite.model.by_model.values() if suite.model else ()
+    graders = [("grader", suite.grader)] if suite.grader else []
+    return [("system", suite.system), *(("model", usage) for usage in models), *graders]
 
 
 def usage_line(role: str, usage: Usage, run: Run) -> str:
@@ -121,11 +134,13 @@ def usage_line(role: str, usage: Usage, run: Run) -> str:
         parts[0] = f"{plural(usage.calls, 'call')}, {usage.cached:,} reused within this run"
     if usage.input_tokens or usage.output_tokens:
         parts.append(f"{usage.input_tokens:,} + {usage.output_tokens:,} tokens")
-    if usage.calls and (usage.cost or usage.input_tokens or (usage.cost is None and usage.kind == "openai")):
+    if usage.calls and (
+        usage.cost or usage.input_tokens or (usage.cost is None and (usage.kind == "openai" or role.lower() == "model"))
+    ):
         parts.append("cost unknown" if usage.cost is None else f"about {dollars(usage.cost)}")
     if usage.cached and usage.saved:
         parts.append(f"{dollars(usage.saved)} saved")
-    served = f" as {usage.model}" if usage.model and not usage.name.endswith(f" {usage.model}") else ""
+    served = f" as {usage.model}" if usage.model not in (None, usage.name.rpartition(" ")[2]) else ""
     return f"{role}: {usage.name}{served}; {'; '.join(parts)}"
 
 
@@ -152,13 +167,46 @@ def why(case: Result) -> list[str]:
                 if check.name == "rubric"
                 else f"{check.name}: {check.reason}"
             )
-    if case.flaky:
-        lines.append(
-            f"flaky: passed {round(case.score * case.trials)} of {case.trials} trials"
-            if 0 < case.score < 1
-            else CAUSES["flaky"]
-        )
+    if trials := trials_line(case):
+        lines.append(trials)
     return lines
+
+
+def trials_line(case: Result) -> str | None:
+    """What several trials showed, in plain words."""
+    (passes, trials), before = case.rate, case.before
+    old = before and (before.passes if before.passes is not None else int(before.status == "pass"))
+    was = f"passed {old} of {before.trials} before" if before else ""
+    if case.change == "newly_failing" and trials > 1:
+        return f"broke: failed {trials - passes} of {trials}, {was}"
+    if case.change == "fixed" and trials > 1:
+        return f"fixed: passed {passes} of {trials}, {was}"
+    if case.change == "flaky" and before and 0 < (old or 0) < before.trials:
+        now = "as before" if passes or trials < 3 else f"but failed {trials} of {trials} now, which may be chance"
+        return f"flaky: passes about {old} in {before.trials}, {now}"
+    if case.flaky:
+        return f"flaky: passed {passes} of {plural(trials, 'trial')}" + f", {was}" * (case.change == "flaky")
+    return None
+
+
+def difference_lines(case: Result) -> list[str]:
+    """The first step that differs from the baseline's, and how."""
+    if not (found := case.difference):
+        return []
+    step = f"step {found.step}"
+    if found.what == "request":
+        if found.before is None:
+            return [f"{step}'s request changed; its old text is in neither the cache nor the history"]
+        changed = changed_lines(found.before, found.now or "")
+        return [f"{step}'s prompt changed:", *changed] if changed else [f"{step} went to another server"]
+    return [
+        {
+            "model": f"{step}'s model changed from {found.before} to {found.now}",
+            "response": f"{step} sent the same request, and the model now answers: {found.now}",
+            "added": f"{step}, a call to {found.now}, is new",
+            "removed": f"{step}, a call to {found.before}, is no longer made",
+        }[found.what]
+    ]
 
 
 def actual(case: Result) -> str:
@@ -174,7 +222,10 @@ def case_fields(case: Result) -> dict[str, str]:
         fields["actual"] = actual(case) or "(blank)"
     if case.before and case.before.output not in (None, case.output):
         fields["was"] = case.before.output or ""
-    return fields | {"why": "\n".join(why(case))}
+    fields["why"] = "\n".join(why(case))
+    if case.difference:
+        fields["changed"] = "\n".join(difference_lines(case))
+    return fields
 
 
 def lay_out(fields: dict[str, str]) -> str:

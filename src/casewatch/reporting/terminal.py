@@ -92,15 +92,16 @@ def _show_cases(run: Run, suite: SuiteResult, width: int | None) -> None:
     firsts = {case.error: case for _, case in reversed(troubled)}
     troubled = [(g, c) for g, c in troubled if c.status != "error" or width is None or firsts[c.error] is c]
     # What is old, or does not gate, gives way to what has just broken.
-    pressing = sum(group not in ("known failure", "draft") for group, _ in troubled)
-    full = len(troubled) if width is None else min(pressing or len(troubled), _IN_FULL)
+    pressing = sum(group not in phrases.MILD for group, _ in troubled)
+    full = len(troubled) if width is None else min(pressing or sum(group != "flaky" for group, _ in troubled), _IN_FULL)
+    seen: set[str] = set()
     for number, (group, case) in enumerate(troubled[: full + _NAMED]):
         others = sharing[case.error] - 1 if case.status == "error" and width else 0
         title = f"{group.upper()}  {case.id}" + (f" and {others:,} more" if others else "")
-        colour = "magenta" if case.status == "error" else "yellow" if group in ("draft", "known failure") else "red"
+        colour = "magenta" if case.status == "error" else "yellow" if group in phrases.MILD else "red"
         if number < full:
             say(f"{title}  ({case.file}{f':{case.line}' if case.line > 1 else ''})", colour, bold=True)
-            _show_case(case, width and width - 12)
+            _show_case(case, width and width - 12, seen)
         else:
             say(_one_line(f"{title}: {'; '.join(phrases.why(case))}", width), colour)
     if (hidden := len(troubled) - full - _NAMED) > 0:
@@ -109,9 +110,9 @@ def _show_cases(run: Run, suite: SuiteResult, width: int | None) -> None:
         say()
 
 
-def _show_case(case: Result, room: int | None) -> None:
+def _show_case(case: Result, room: int | None, seen: set[str]) -> None:
     fields = phrases.case_fields(case)
-    why = fields.pop("why")
+    why, changed = fields.pop("why"), fields.pop("changed", "")
     if case.change != "newly_failing":
         fields.pop("was", None)
     fields = {label: _one_line(text, room) for label, text in fields.items()}
@@ -119,8 +120,21 @@ def _show_case(case: Result, room: int | None) -> None:
     if case.error and room:
         lines = why.split("\n", _ERROR_LINES - 1)
         fields["why"] = "\n".join(_one_line(line, room * (2 if at else 6)) for at, line in enumerate(lines))
-    elif case.error or case.flaky or not only_exact:  # else the two texts say it all
+    elif case.error or not only_exact:
         fields["why"] = _one_line(why, room and room * 2)
+    elif trials := phrases.trials_line(case):  # the two texts say the rest
+        fields["why"] = trials
+    if changed:
+        # Many cases share one changed prompt, which is shown once.
+        lines = changed.split("\n")
+        fields["changed"] = (
+            "\n".join(_one_line(line, room) for line in lines)
+            if changed not in seen
+            else f"{lines[0].rstrip(':')}, as above"
+        )
+        seen.add(changed)
+    if case.log and room is None:
+        fields["printed"] = case.log
     say(textwrap.indent(phrases.lay_out(fields), "  "))
 
 
@@ -149,7 +163,7 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     ]
     yield from _packed("metrics:", cells, width)
     yield from phrases.comparison_lines(run, suite)
-    for role, usage in suite.usage.items():
+    for role, usage in phrases.list_usage(suite):
         if role == "system" or usage.calls or usage.cached or usage.recorded:
             yield phrases.usage_line(role, usage, run)
     if suite.calibration:

@@ -18,7 +18,7 @@ from casewatch.core.results import Reason
 from casewatch.core.settings import System
 from casewatch.core.values import Json
 from casewatch.core.words import some
-from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
+from casewatch.gate.guard import find_weakenings, floors, list_other_changes, shortfall, touched
 from casewatch.loading.selection import Targets
 from casewatch.loading.suites import SUITE_FILE, load_suites, suite_names
 from casewatch.loading.tree import Commit
@@ -70,6 +70,8 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
     )
     if unseen := _no_longer_watched(old.settings.system, new.settings.system, project):
         reasons.append(_held(new.name, f"the cache no longer sees a change to {some(unseen)}"))
+    listed = list_other_changes(old.settings.system, new.settings.system)
+    reasons += (Reason("settings_changed", new.name, change, "PASS") for change in listed)
     doubtful: list[tuple[Case, str]] = []
     for case, how in touched(old, new):
         if old.gate.is_critical(case.tags):
@@ -92,14 +94,14 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
 
 def _no_longer_watched(old: System, new: System, project: Project) -> list[str]:
     """What could now change with the answers still coming from the cache."""
-    if not (old.watch and new.watch) or (old.watch, old.watch_env) == (new.watch, new.watch_env):
+    if not (old.watched and new.watched) or (old.watched, old.watch_env) == (new.watched, new.watch_env):
         return []
-    root, before = project.root, [old.watch] if isinstance(old.watch, str) else old.watch
+    root, before = project.root, old.watched
     files: set[Path] = set()
     for pattern in before:
         with suppress(UsageError):  # what it matched is gone
             files |= watched([pattern, *(other for other in before if other.startswith("!"))], root)
-    files -= watched(new.watch, root) | code_files(new, root)
+    files -= watched(new.watched, root) | code_files(new, root)
     names = sorted(Path(os.path.relpath(file, root)).as_posix() for file in files)
     return names + [f"${name}" for name in old.watch_env if name not in new.watch_env]
 
@@ -118,7 +120,7 @@ def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]
     files: set[Path] = {file for judge in (*scorers(old), grader) if judge for file in code_files(judge, root)}
     if grader:
         files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
-        patterns = [grader.watch] if isinstance(grader.watch, str) else grader.watch or []
+        patterns = grader.watched
         changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", "..", "!"))))
         with suppress(UsageError):  # what it watched is gone, so its settings have changed too
             files.update(watched(patterns, root))

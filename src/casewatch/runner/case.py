@@ -3,11 +3,13 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import reduce
 from typing import TypeVar
 
 from msgspec.structs import asdict, replace
 
 from casewatch.calls.callers import Callers
+from casewatch.calls.usage import plus
 from casewatch.checks import KINDS, rubric
 from casewatch.checks.apply import apply
 from casewatch.checks.registry import Answer
@@ -43,11 +45,14 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[None]], concurr
 
 
 async def run_case(case: Case, callers: Callers) -> Result:
-    if case.repeat == 1:
-        trials = [await run_trial(case, 0, callers)]
-    else:
-        trials = await asyncio.gather(*(run_trial(case, number, callers) for number in range(case.repeat)))
-    return build_result(case, trials, callers.suite.gate)
+    callers.context.replies.note_renewed(callers.suite.name, case.id)
+    return build_result(case, await run_trials(case, range(case.repeat), callers), callers.suite.gate)
+
+
+async def run_trials(case: Case, numbers: range, callers: Callers) -> list[Trial]:
+    if len(numbers) == 1:
+        return [await run_trial(case, numbers[0], callers)]
+    return await asyncio.gather(*(run_trial(case, number, callers) for number in numbers))
 
 
 async def run_trial(case: Case, number: int, callers: Callers) -> Trial:
@@ -69,6 +74,8 @@ async def run_trial(case: Case, number: int, callers: Callers) -> Trial:
 async def judge_reply(case: Case, reply: Reply, callers: Callers, number: int = 0) -> Trial:
     """Judge an output, whether the system has just given it or it was stored."""
     results: list[CheckResult] = []
+    if reply.steps and not reply.tool_calls:  # what the application reports itself comes first
+        reply = replace(reply, tool_calls=tuple(call for step in reply.steps for call in step.tool_calls))
     answer, who = Answer(case, reply, callers, number, reply.output), ""
     try:
         for check in case.checks:
@@ -103,6 +110,7 @@ def make_trial(
         tool_calls=reply.tool_calls,
         context=reply.context,
         reasoning=reply.reasoning,
+        log=reply.log,
         grading=grading,
         model=reply.model,
         latency_ms=reply.latency_ms,
@@ -115,7 +123,9 @@ def make_trial(
 def _error_trial(case: Case, reply: Reply | None, results: list[CheckResult], who: str, error: CallError) -> Trial:
     grading = error.grading if isinstance(error, rubric.NoVerdict) else None
     trial = make_trial(reply, _with_skipped(case, results, "not judged"), grading, f"{who}: {error}")
-    return replace(trial, ran=not isinstance(error, NotCalled))
+    return replace(
+        trial, ran=not isinstance(error, NotCalled), steps=trial.steps or error.steps, log=trial.log or error.log
+    )
 
 
 def _with_skipped(case: Case, results: list[CheckResult], why: str) -> tuple[CheckResult, ...]:
@@ -125,23 +135,41 @@ def _with_skipped(case: Case, results: list[CheckResult], why: str) -> tuple[Che
     return (*results, *(CheckResult(name, False, 0.0, why, value, skipped=True) for name, value in wanted[done:]))
 
 
+def skip_trial(case: Case, why: str) -> Trial:
+    return replace(make_trial(None, _with_skipped(case, [], "not judged"), error=why), ran=False)
+
+
 def not_run(case: Case, gate: Gate, why: str) -> Result:
-    trial = make_trial(None, _with_skipped(case, [], "not judged"), error=why)
-    return build_result(case, [replace(trial, ran=False)], gate)
+    return build_result(case, [skip_trial(case, why)], gate)
 
 
-def build_result(case: Case, trials: Sequence[Trial], gate: Gate) -> Result:
-    statuses = [trial.status for trial in trials]
-    shown = trials[statuses.index("fail" if "fail" in statuses else "error" if "error" in statuses else "pass")]
+def list_trials(result: Result) -> list[Trial]:
+    return list(result.all_trials or [Trial(**{name: getattr(result, name) for name in Trial.__struct_fields__})])
+
+
+def build_result(case: Case, trials: Sequence[Trial], gate: Gate, rounds: int = 1) -> Result:
+    """The case's own trials decide its status, and whole rounds its score. Any others only confirm a change."""
+    critical, statuses = gate.is_critical(case.tags), [trial.status for trial in trials]
+    own, scored = statuses[: case.repeat], statuses[: case.repeat * rounds]
+    failed = "fail" in (statuses if critical else own)
+    shown = trials[statuses.index("fail" if failed else "error" if "error" in own else "pass")]
     fields = asdict(shown)
     if len(trials) > 1:
-        fields["error"] = next((trial.error for trial in trials if trial.error), None)
-        fields |= {"ran": all(t.ran for t in trials), "checks": _average(shown, trials), "all_trials": tuple(trials)}
+        costs = [trial.cost for trial in trials[: case.repeat] if trial.output is not None]
+        fields |= {
+            "error": next((trial.error for trial in trials if trial.error), None),
+            "ran": all(trial.ran for trial in trials),
+            "cost": reduce(plus, costs) if costs else None,
+            "checks": _average(shown, trials[: len(scored)]),
+            "passes": statuses.count("pass"),
+            "scored": len(scored) if len(scored) < len(trials) else None,
+            "all_trials": tuple(trials),
+        }
     result = Result(
         id=case.id,
         file=case.file,
         line=case.line,
-        score=statuses.count("pass") / len(trials),
+        score=scored.count("pass") / len(scored),
         draft=case.draft,
         flaky="pass" in statuses and "fail" in statuses,
         tags=case.tags,
@@ -149,8 +177,8 @@ def build_result(case: Case, trials: Sequence[Trial], gate: Gate) -> Result:
         expected=_expected(case),
         trials=len(trials),
         hash=case.hash,
-        critical=gate.is_critical(case.tags),
-        unjudged=statuses.count("error") / len(trials),
+        critical=critical,
+        unjudged=scored.count("error") / len(scored),
         source=case.source,
         notes=case.notes,
         **fields,

@@ -10,6 +10,7 @@ from casewatch.calls.callers import Callers, run_with_callers
 from casewatch.calls.context import CallContext, Wanted
 from casewatch.core.project import Project
 from casewatch.core.results import Calls
+from casewatch.history.past import Question
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
 from casewatch.runner.case import run_trial
@@ -20,15 +21,19 @@ from casewatch.runner.plan import Job, make_plan
 class DryRun(Struct, frozen=True):
     schema: int
     dry_run: bool
-    calls: Calls  # the most that would be made: a rubric is graded only if the case's checks pass
+    calls: Calls  # at most so many to the grader, which sees only what passes its checks; at least so many to models
     would_call: list[Wanted]
+    notes: list[str]
 
 
 def dry_run(project: Project, options: Options) -> DryRun:
     targets = read_targets(project, options.targets)
-    with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as history:
+    with closing(
+        HistoryWriter(project.reports, Question(list(targets.parts), options.failed or options.fail_fast))
+    ) as history:
         plan = make_plan(project, options, targets, history.past)
     wanted: list[Wanted] = []
+    notes: list[str] = []
 
     async def rehearse(job: Job, callers: Callers) -> int:
         paid_grader = callers.grader and not callers.grader.settings.replay
@@ -39,10 +44,12 @@ def dry_run(project: Project, options: Options) -> DryRun:
             unchecked = trial.output is None or any(check.skipped for check in trial.checks[: len(case.checks)])
             if not trial.ran and unchecked and case.rubric and paid_grader:
                 wanted.append(Wanted(job.suite.name, case.id, number, "grader", "if the output is new"))
+        if (app := callers.system.application) and app.calls.log.advice:
+            notes.append(f"{job.suite.name}: {app.calls.log.advice}")
         return sum(usage.cached for usage in callers.usage().values())
 
     cached = sum(
         run_with_callers(job.suite, CallContext(project, options.fresh, dry=True), partial(rehearse, job))
         for job in plan.jobs
     )
-    return DryRun(1, True, Calls(cached=cached, **Counter(str(call.role) for call in wanted)), wanted)
+    return DryRun(1, True, Calls(cached=cached, **Counter(str(call.role) for call in wanted)), wanted, notes)

@@ -10,13 +10,13 @@ from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project
 from casewatch.core.results import Reason, Run, Scope
+from casewatch.gate.verdict import Baselines
 from casewatch.history.past import Past
 from casewatch.loading.selection import Targets, choose, in_shard
 from casewatch.loading.suites import load_suites
 from casewatch.loading.tree import Commit, Disk
 from casewatch.runner.options import Options
-from casewatch.storage import baseline as baselines
-from casewatch.storage.baseline import Baseline, make_baseline, parse_baseline
+from casewatch.storage.baseline import FILE, Baseline, make_baseline, parse_baseline
 from casewatch.storage.results import read_results
 
 
@@ -25,7 +25,8 @@ class Job(NamedTuple):
 
     suite: Suite
     cases: list[Case]  # in the order in which they start
-    baseline: Baseline | None
+    baselines: Baselines
+    base_run: Baseline | None  # the last complete run of the commit at `--base`
     old: Suite | None  # the suite at `--base`
 
 
@@ -72,9 +73,13 @@ def make_plan(
         cases.sort(
             key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing, not c.rubric)
         )
-        baseline = given.get(suite.name) or _stored_baseline(project, suite, base, held)
+        baselines, base_run = Baselines(given.get(suite.name)), None
+        if not baselines.binding:
+            baselines, base_run = _read_baselines(project, suite, base, held), past(suite.name).base if base else None
+        if base and base_run:
+            baselines = baselines._replace(binding=_add_base_run(baselines.binding, base_run, base.ref))
         if cases or not filtered:
-            jobs.append(Job(suite, cases, baseline, olds.get(suite.name)))
+            jobs.append(Job(suite, cases, baselines, base_run, olds.get(suite.name)))
     if not jobs:
         raise UsageError("no case is selected: the history has no failing case among these")
     scope: Scope = "filtered" if filtered else "shard" if options.shard else "full"
@@ -119,15 +124,30 @@ def _given_baselines(options: Options, suites: list[Suite]) -> dict[str, Baselin
     return found
 
 
-def _stored_baseline(project: Project, suite: Suite, base: Commit | None, held: list[Reason]) -> Baseline | None:
-    """The one at `--base`, so that a change cannot bring its own. Only a suite's first comes from the change."""
-    name, disk = f"{suite.folder}/{baselines.FILE}", Disk(project.root)
+def _read_baselines(project: Project, suite: Suite, base: Commit | None, held: list[Reason]) -> Baselines:
+    """The one at `--base` binds, so that a change cannot bring its own unseen. Only a suite's first is the change's."""
+    name, disk = f"{suite.folder}/{FILE}", Disk(project.root)
+    own = parse_baseline(disk.read(name, limits.ROWS_BYTES), name, "the baseline") if disk.exists(name) else None
     if base and base.has(name):
         try:
-            return parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
-        except UsageError as error:  # an error here would also stop the change that mends it
+            old = parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
+            return Baselines(old, accepted=own if own and (own.header, own.cases) != (old.header, old.cases) else None)
+        except UsageError as error:  # an error here would also stop the change that fixes it
             message = f"the baseline at {base.ref} cannot be read, so this change's own is used: {error}"
             held.append(Reason("gate_weakened", suite.name, message, "REQUIRES_APPROVAL", name))
-    if disk.exists(name):
-        return parse_baseline(disk.read(name, limits.ROWS_BYTES), name, "the baseline")
-    return None
+    return Baselines(own, accepted=own if base else None)
+
+
+def _add_base_run(baseline: Baseline | None, run: Baseline, ref: str) -> Baseline:
+    """What has been fixed or added since the last `accept` is protected too."""
+    if not baseline:
+        return replace(run, label=f"the last run of {ref}")
+    gained = {}
+    for name, entry in run.cases.items():
+        old = baseline.cases.get(name)
+        # A pass of a case that was flaky counts only where further trials confirmed it.
+        was_failing = old and old.status == "fail" and (entry.trials > 1 or not old.passes)
+        if entry.status == "pass" and not entry.rate.is_flaky and (not old or old.hash != entry.hash or was_failing):
+            gained[name] = entry
+    label = f"{baseline.label}, and its last run" if gained else baseline.label
+    return replace(baseline, label=label, cases=baseline.cases | gained)

@@ -16,6 +16,7 @@ from casewatch.core.git import ask_git
 from casewatch.core.project import Project, make_ignored
 from casewatch.core.redaction import redacted
 from casewatch.core.results import Calls, Reason, Run, SuiteResult, failed_run, worst
+from casewatch.history.past import Question
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
 from casewatch.reporting.files import write_reports
@@ -47,14 +48,17 @@ def run_evals(
     )
     try:
         targets = read_targets(project, options.targets)
-        with closing(HistoryWriter(project.reports, targets.parts, options.failed or options.fail_fast)) as history:
+        base = options.base and ask_git(project.root, "rev-parse", "--verify", "--end-of-options", f"{options.base}^0")
+        question = Question(list(targets.parts), options.failed or options.fail_fast, base or None)
+        with closing(HistoryWriter(project.reports, question)) as history:
             from casewatch.runner.plan import make_plan  # only now, so that this and DuckDB load side by side
 
             plan = make_plan(project, options, targets, history.past, shards)
             with stop.on_signals():
                 run = _run_suites(run, plan, stop, progress)
                 commit = ask_git(project.root, "rev-parse", "--verify", "HEAD") or None
-                run = replace(run, seconds=round(time.perf_counter() - began, 3), commit=commit)
+                dirty = bool(commit and ask_git(project.root, "--no-optional-locks", "status", "--porcelain", "-uno"))
+                run = replace(run, seconds=round(time.perf_counter() - began, 3), commit=commit, dirty=dirty)
                 history.record(run)
                 run = write_reports(_add_notes(run, history.notes), latest)
     except (Exception, KeyboardInterrupt) as error:

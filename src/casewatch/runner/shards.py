@@ -48,10 +48,16 @@ def merge_options(first: Run, given: Options) -> Options:
     return replace(given, targets=targets, fresh=first.fresh, base=given.base or first.base, **asdict(first.flags))
 
 
-def gather_shards(shards: Sequence[Run], suite: Suite, digest: str) -> tuple[list[Result], list[dict[Role, Usage]]]:
-    """A suite's results from all shards, in its own order, and what each shard spent."""
+def gather_shards(
+    shards: Sequence[Run], suite: Suite, digest: str
+) -> tuple[dict[str, Result], list[dict[Role, Usage]]]:
+    """A suite's results from all shards, and what each shard spent."""
     parts = [part for run in shards for part in run.suites if part.name == suite.name]
-    found = {case.id: replace(case, change=None, before=None) for part in parts for case in part.cases}
+    found = {
+        case.id: replace(case, change=None, before=None, drift=None, flaky=case.rate.is_flaky)
+        for part in parts
+        for case in part.cases
+    }
     if any(part.digest != digest for part in parts) or found.keys() != {case.id for case in suite.cases}:
         raise UsageError(f"the shards of {suite.name} were run on other files, variables or flags than are here")
-    return [found[case.id] for case in suite.cases], [part.usage for part in parts]
+    return found, [part.usage for part in parts]

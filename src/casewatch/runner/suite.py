@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from casewatch.calls.callers import Callers
 from casewatch.calls.usage import sum_by_name
 from casewatch.core.model import Case, Request
-from casewatch.core.results import Reason, Result, SuiteResult, worst
+from casewatch.core.results import Reason, Result, Role, SuiteResult, Usage, worst
 from casewatch.core.words import plural, some
-from casewatch.gate.summary import Baselines, summarize
+from casewatch.gate.noise import TRIALS
+from casewatch.gate.summary import summarize
 from casewatch.runner.case import each, not_run, run_case
-from casewatch.runner.drift import find_cause
+from casewatch.runner.drift import find_causes
 from casewatch.runner.plan import Job, Plan
+from casewatch.runner.recheck import Trials, confirm, mark_unconfirmed, may_be_noise, recheck
 from casewatch.runner.shards import gather_shards
 from casewatch.runner.stop import Stop
 from casewatch.storage.calibration import read_calibration
@@ -27,18 +29,29 @@ class Finished(NamedTuple):
 
 
 async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_result: Callable[[], None]) -> Finished:
+    trials, baseline = Trials(callers), job.baselines.binding
+    spent: list[dict[Role, Usage]] = []
     held: list[Reason] = []
     async with aclosing(callers):
         if plan.shards:
-            results, spent = gather_shards(plan.shards, job.suite, callers.digest())
+            trials.results, spent = gather_shards(plan.shards, job.suite, callers.digest())
         else:
-            results, spent = await _run_cases(plan, job, callers, stop, on_result), []
+            await stop.unless_stopped(_run_cases(plan, job, trials, stop, on_result))
+        results = _in_order(job, trials, stop)
+        # A shard leaves further trials to the merge, since how many a case needs depends on all the others.
+        if baseline and plan.scope != "shard":
+            trials.results = {result.id: result for result in results}
+            await stop.unless_stopped(recheck(trials, baseline, whole=plan.scope == "full"))
+            if stop.why:
+                mark_unconfirmed(trials, baseline, stop.why)
+            await stop.unless_stopped(find_causes(trials, job, baseline))
+            results = list(trials.results.values())
         if job.old and plan.base:
             from casewatch.runner.base_check import guard
 
             held = await stop.unless_stopped(guard(job.old, job.suite, plan.base, plan.project, callers)) or []
     usage, past = sum_by_name([*spent, callers.usage()]), plan.past(job.suite.name)
-    suite, reasons = summarize(job.suite, results, usage, plan.scope, Baselines(job.baseline, past.previous))
+    suite, reasons = summarize(job.suite, results, usage, plan.scope, job.baselines._replace(previous=past.previous))
     reasons = approve([*reasons, *held], plan.options.approved)
     calibration, rejected = read_calibration(plan.project.root, job.suite, suite.grader)
     suite = replace(
@@ -49,24 +62,31 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_resul
         last_fresh=past.last_fresh,
         calibration=calibration,
     )
-    return Finished(suite, reasons, [f"{suite.name}: {note}." for note in _notes(suite, callers, rejected)])
+    return Finished(suite, reasons, [f"{suite.name}: {note}." for note in _notes(plan, job, suite, callers, rejected)])
 
 
-async def _run_cases(plan: Plan, job: Job, callers: Callers, stop: Stop, on_result: Callable[[], None]) -> list[Result]:
-    """A result for each of the job's cases, in the suite's order. With --fail-fast, it stops once BLOCK is certain."""
-    done: dict[str, Result] = {}
-    usage, gate, failures = callers.usage(), job.suite.gate, 0
-    explain = job.baseline if plan.options.fresh or gate.flaky == "majority" else None
+def _in_order(job: Job, trials: Trials, stop: Stop) -> list[Result]:
+    """A result for each of the job's cases, in the suite's order."""
+    chosen, why = {case.id for case in job.cases}, stop.why or "not yet run"
+    cases = (case for case in job.suite.cases if case.id in chosen)
+    return [trials.results.get(case.id) or not_run(case, job.suite.gate, why) for case in cases]
 
-    def so_far() -> list[Result]:
-        chosen = {case.id for case in job.cases}
-        why = stop.why or "not yet run"
-        return [done.get(case.id) or not_run(case, gate, why) for case in job.suite.cases if case.id in chosen]
+
+async def _run_cases(plan: Plan, job: Job, trials: Trials, stop: Stop, on_result: Callable[[], None]) -> None:
+    """With --fail-fast, only until BLOCK is certain."""
+    callers, baseline, failures = trials.callers, job.baselines.binding, 0
+    confirming: set[str] = set()
 
     def is_blocked() -> bool:
         # A contract may also rest on the history, latency or cost, which the cases still to run can change.
         suite = replace(job.suite, contract=None)
-        return summarize(suite, so_far(), usage, plan.scope, Baselines(job.baseline))[0].status == "BLOCK"
+        if may_be_noise(trials, baseline):
+            suite = replace(suite, gate=replace(suite.gate, threshold=0, tags={}, metrics={}))
+        results = [
+            not_run(trials.cases[result.id], suite.gate, "not yet confirmed") if result.id in confirming else result
+            for result in _in_order(job, trials, stop)
+        ]
+        return summarize(suite, results, callers.usage(), plan.scope, job.baselines)[0].status == "BLOCK"
 
     async def work(case: Case) -> None:
         nonlocal failures
@@ -74,22 +94,24 @@ async def _run_cases(plan: Plan, job: Job, callers: Callers, stop: Stop, on_resu
             return
         no_grader = callers.grader.retries.given_up if case.rubric and callers.grader else None
         if no_grader and not callers.system.is_free(Request(case.id, case.input)):
-            result = not_run(case, gate, f"grader: {no_grader}")  # its answer could not be judged, so none is bought
+            # Its answer could not be judged, so none is bought.
+            result = not_run(case, job.suite.gate, f"grader: {no_grader}")
         else:
             result = await run_case(case, callers)
-        if explain:
-            result = await find_cause(case, result, explain, callers, usage)
-        done[case.id] = result
+        trials.results[case.id] = result
         on_result()
         if plan.options.fail_fast and result.status == "fail":
             failures += 1
             # Judging takes a look at every case, so a large suite is judged only every few failures.
             due = result.critical or plan.scope == "filtered" or not failures % (1 + len(job.cases) // 200)
+            if baseline and plan.scope == "full" and not result.critical:
+                confirming.add(case.id)
+                await confirm(trials, baseline, only=case.id)
+                confirming.remove(case.id)
             if due and is_blocked():
                 stop.now("--fail-fast stopped the run, as BLOCK was certain")
 
-    await stop.unless_stopped(each(job.cases, work, job.suite.settings.concurrency))
-    return so_far()
+    await each(job.cases, work, job.suite.settings.concurrency)
 
 
 def approve(reasons: list[Reason], approved: bool) -> list[Reason]:
@@ -101,17 +123,23 @@ def approve(reasons: list[Reason], approved: bool) -> list[Reason]:
     ]
 
 
-def _notes(result: SuiteResult, callers: Callers, rejected: bool) -> Iterator[str]:
+def _notes(plan: Plan, job: Job, result: SuiteResult, callers: Callers, rejected: bool) -> Iterator[str]:
     """What even a green run must not keep quiet about."""
-    suite, compared = callers.suite, result.comparison
-    unruled = suite.gate.max_newly_failing is None
-    if compared and compared.binding and compared.newly_failing and result.status == "PASS" and unruled:
-        lost = f"{plural(len(compared.newly_failing), 'case')} newly failing ({some(compared.newly_failing)})"
-        yield f"the gate allows {lost}; to block on that, set `gate.max_newly_failing: 0`"
+    suite, baseline = job.suite, job.baselines.binding
+    if plan.base and plan.scope == "full" and not baseline:
+        yield f"there is neither a baseline nor a run of {plan.base.ref} to compare with, so a loss can go unseen"
+    elif plan.base and plan.scope == "full" and not job.base_run and result.failed:
+        yield f"the history has no run of {plan.base.ref}, so only cases that pass in the baseline are protected"
+    unmeasured = baseline and all(entry.trials < 2 for entry in baseline.cases.values())
+    if unmeasured and plan.scope == "full" and not (plan.options.baseline or suite.settings.system.replay):
+        more = plural((TRIALS - 1) * result.total, "more trial")
+        yield f"with one trial a case in the baseline, noise can turn a run red; casewatch accept adds up to {more}"
+    lost = result.comparison.newly_failing if baseline and result.comparison else ()
+    if lost and result.status == "PASS" and suite.gate.max_newly_failing:
+        yield f"the gate allows {plural(len(lost), 'case')} newly failing ({some(lost)})"
     if rejected:
         yield "the grader was rejected in calibration, so its verdicts on rubrics cannot be trusted"
-    for role, caller in (("system", callers.system), ("grader", callers.grader)):
-        if caller and caller.how_to_cache:
-            yield f"the {role} is not cached; {caller.how_to_cache}"
+    for caller in filter(None, (callers.system, callers.grader)):
+        yield from caller.notes()
     if suite.strays:
         yield f"not cases, and not used by any: {some(suite.strays)}"

@@ -1,6 +1,7 @@
 """Stored answers, by case id; or stored verdicts, by the grader's whole prompt. It calls nothing."""
 
 import io
+from collections import Counter
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
@@ -39,6 +40,7 @@ class Connection:
             elif self._answers.setdefault((as_text(row["id"]), as_text(row.get("trial"))), row) is not row:
                 message = f'the id "{row["id"]}" is given twice; number repeated answers with "trial", from 0'
                 raise UsageError(Problem(message, self._file, line))
+        self.numbered = Counter(case_id for case_id, trial in self._answers if trial != "null")
         self.name = f"replay {self._file}"
         self.identity: Json = digest(text)
         models = sorted({as_text(row.get("model")) for row in self._verdicts.values()})

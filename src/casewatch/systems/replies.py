@@ -18,6 +18,8 @@ _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "rea
 def unwrap(reply: Reply, settings: System) -> Reply:
     path = settings.output
     from_model = settings.openai is not None  # its text is all answer; the API carries the rest
+    if not from_model:
+        reply = replace(reply, tools_hidden=True)
     if not path and (from_model or not reply.output.startswith("{")):
         return reply
     if from_model and reply.tool_calls and not reply.output:
@@ -63,6 +65,7 @@ def _with_extras(reply: Reply, data: dict[str, Json]) -> Reply:
     return replace(
         with_usage(reply, data.get("usage")),
         tool_calls=tool_calls(data.get("tool_calls")),
+        tools_hidden="tool_calls" not in data,
         context=data.get("context"),
         model=optional_text(data.get("model")) or reply.model,
         reasoning=optional_text(data.get("reasoning")),

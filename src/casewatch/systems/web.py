@@ -1,13 +1,11 @@
 """One POST, and what its status means. The `http` and `openai` kinds and the gateway all send through here."""
 
-from typing import TYPE_CHECKING, Any
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
 import ipaddress
 import re
 import time
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from casewatch.core import limits

@@ -1,14 +1,14 @@
 """An application behind the gateway: each trial's reply comes with its steps, and an outage is an error."""
 
-import sys
-from contextlib import suppress
-from casewatch.systems import NotCalled
 import asyncio
+import copy
 import importlib
 import os
 import socket
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ from casewatch.calls.gateway.trace import Trace
 from casewatch.core.model import Reply, Request, Step
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import as_text
-from casewatch.systems import CallError, call_once, connect
+from casewatch.systems import CallError, NotCalled, call_once, connect
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange, Server
@@ -35,10 +35,10 @@ class Channel:
         self._application, self.secret = application, os.urandom(16).hex()
         self.url = f"http://127.0.0.1:{port}/{self.secret}"
         self._trial: Trace | None = None
-        self._between = Trace("", 0)  # calls made on import, or by a thread that outlives its trial
+        self._on_import, self._has_begun = Trace("", 0), False
 
     def begin(self, request: Request) -> str:
-        self._trial = self._application.traces[request.session]
+        self._trial, self._has_begun = self._application.traces[request.session], True
         return self._trial.ticket
 
     def end(self) -> None:
@@ -48,7 +48,15 @@ class Channel:
         self._application.channels.pop(self.secret, None)
 
     def find_trace(self, ticket: str | None) -> Trace:
-        return self._trial if self._trial and ticket in (None, self._trial.ticket) else self._between
+        if self._trial and ticket in (None, self._trial.ticket):
+            return self._trial
+        if self._trial:  # from a thread that an earlier trial started
+            self._trial.strays = self._trial.strays or Trace("", 0)
+            return self._trial.strays
+        if ticket or self._has_begun:
+            return Trace("", 0)
+        self._application.on_import.add(self._on_import)
+        return self._on_import
 
 
 class Application:
@@ -60,6 +68,7 @@ class Application:
         self.connection = connect(settings.system, project, self._open_channel)
         self.channels: dict[str, Channel] = {}
         self.traces: dict[str, Trace] = {}  # of the trials that are running, by session
+        self.on_import: set[Trace] = set()  # of calls before any trial, such as those that build an index
         self._running: set[asyncio.Task[None]] = set()
         self._listener: socket.socket | None = None
         self._starting: asyncio.Task[Server] | None = None
@@ -93,15 +102,18 @@ class Application:
         if self._starting and self._starting.done() and (fault := self._starting.exception()):
             raise CallError(_gateway_fault(fault), "fatal")
         timed_out = isinstance(outcome, CallError) and outcome.fault == "timeout"
-        failure = trace.refusal or (None if timed_out else trace.find_outage())
+        # A trial with no call of its own may have left its work to a thread that an earlier one started.
+        concerned = (trace, *self.on_import, *([trace.strays] if trace.strays and not trace.calls else []))
+        failure = next(
+            filter(None, (one.refusal or (None if timed_out else one.find_outage()) for one in concerned)), None
+        )
         if isinstance(outcome, Reply) and not failure:
             if not trace.calls:
                 return outcome
             return replace(outcome, steps=trace.steps, latency_ms=trace.correct_latency(outcome.latency_ms or 0))
-        failure = failure or outcome
-        assert isinstance(failure, CallError)
-        failure.steps, failure.log = trace.steps, outcome.log
-        raise failure
+        error_to_raise = copy.copy(failure) if failure else cast(CallError, outcome)
+        error_to_raise.steps, error_to_raise.log = trace.steps, outcome.log
+        raise error_to_raise
 
     def _open_channel(self) -> Channel:
         if not self._listener:
@@ -165,7 +177,9 @@ class Application:
             finally:
                 trace.in_gateway.stop()
         except Exception as error:
-            trace.refusal = trace.refusal or (error if isinstance(error, CallError) else CallError(_gateway_fault(error)))
+            trace.refusal = trace.refusal or (
+                error if isinstance(error, CallError) else CallError(_gateway_fault(error))
+            )
             exchange.refuse(str(trace.refusal))
 
     async def close(self) -> None:

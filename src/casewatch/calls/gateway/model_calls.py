@@ -58,6 +58,7 @@ class ModelCalls:
         self.keys = KeyVariables(context.cache, name, context.project.env)
         self.log = RequestLog(context.cache, name)
         self.swapped: set[str] = set()
+        self.attempts = 0
 
     def recognise(self, exchange: "Exchange") -> _Asked | None:
         """Also swaps the model, where the suite says so."""
@@ -78,6 +79,7 @@ class ModelCalls:
         return _Asked(protocol, prompt, body)
 
     async def answer(self, trace: Trace, exchange: "Exchange", asked: _Asked) -> None:
+        self.attempts += 1
         self.keys.learn(read_credentials(exchange.headers, exchange.url.query))
         request = make_request_key(exchange, asked.body, asked.prompt, self._ignore)
         number, replies = trace.take_number(request), self._context.replies

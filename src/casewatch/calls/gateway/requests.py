@@ -1,6 +1,5 @@
 """What makes two model requests the same, and the text of earlier ones, kept to show what has changed."""
 
-import time
 import re
 from collections.abc import Sequence
 from contextlib import suppress

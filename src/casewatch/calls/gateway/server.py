@@ -36,7 +36,9 @@ class Exchange:
     def refuse(self, why: str) -> None:
         """In a shape that SDKs show, and with a status that they do not try again."""
         if self.response is None:
-            self.reply(encode({"error": {"message": f"casewatch: {why}", "type": "casewatch"}}), "application/json", 400)
+            self.reply(
+                encode({"error": {"message": f"casewatch: {why}", "type": "casewatch"}}), "application/json", 400
+            )
         else:
             self.break_off()
 
@@ -93,10 +95,11 @@ class Server:
     async def _handle(self, request: server.BaseRequest) -> server.StreamResponse:
         secret, _, rest = request.raw_path[1:].partition("/")
         scheme, _, rest = rest.partition("/")
+        host, slash, rest = rest.partition("/")
         if not self._admits(secret):
             return server.Response(status=403, text="This gateway serves only the application that casewatch started.")
         try:
-            url = URL(f"{scheme}://{rest}", encoded=True)
+            url = URL(f"{scheme}://{unquote(host)}{slash}{rest}", encoded=True)
             if scheme not in ("http", "https") or not url.host or not url.port:
                 raise ValueError
         except ValueError:

@@ -46,6 +46,7 @@ class Trace:
         self.ticket = os.urandom(8).hex()
         self.calls: list[Call] = []
         self.running: set[asyncio.Task[None]] = set()
+        self.strays: Trace | None = None  # calls that its process made meanwhile, for earlier trials
         self.refusal: CallError | None = None  # ours: the budget, a dry run, or a fault in the gateway
         self.forgotten = False  # the provider no longer knows an id that a cached reply handed out
         self.in_gateway, self.at_provider = Stopwatch(), Stopwatch()

@@ -52,7 +52,9 @@ async def _judge_all(cases: Sequence[Case], callers: Callers) -> list[Example]:
     wanted: list[tuple[Case, Kind, str]] = []
     for case in cases:
         # An example is an output and no call, so it can neither meet nor break a check on the call.
-        case = replace(case, checks=tuple(check for check in case.checks if not has_trait([check], "of_call")))
+        case = replace(
+            case, checks=tuple(check for check in case.checks if not (check.of or has_trait([check], "of_call")))
+        )
         wanted += [(case, "good", as_text(output)) for output in case.good]
         wanted += [(case, "bad", as_text(output)) for output in case.bad]
     found: dict[int, Example] = {}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import symtable
 import sys
 from pathlib import Path
@@ -10,8 +9,6 @@ from typing import NamedTuple
 
 import yaml
 
-from casewatch.calls.fingerprint import code_files
-from casewatch.calls.watching import EVERYTHING
 from casewatch.core.errors import UsageError, suggest
 from casewatch.core.redaction import redact, remember_environment, remember_url
 from casewatch.core.settings import System
@@ -19,8 +16,6 @@ from casewatch.core.variables import VARIABLE
 from casewatch.formats.documents import parse_document
 from casewatch.loading.suite_file import read_settings
 
-# Commands that run the project's code without naming a file of it.
-_LAUNCHERS = {"npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "poetry", "dotnet", "mvn", "gradle"}
 # Ways for a module to gain a name that its text does not bind.
 _DYNAMIC = re.compile(rb"import[\s\\]*\*|__getattr__|__dict__|\bmodules\b|\b(globals|locals|vars|exec|setattr)\b")
 _REST = """
@@ -28,7 +23,7 @@ _REST = """
 # grader:
 #   openai: {model: MODEL}
 
-# With no threshold, every case must pass. To set one just under today's score: casewatch ratchet --apply
+# With no threshold, every case must pass. After a first run: casewatch accept && casewatch ratchet --apply
 # A case tagged critical must pass whatever the threshold.
 """
 
@@ -73,8 +68,6 @@ def draft(own: Own, root: Path, file: str) -> Draft:
     system = _checked(lines, file)
     if system.python:
         _refuse_missing_function(system.python, root)
-    if system.python or system.command:
-        lines += _watch(system, root)
     text = "".join(f"  {line}\n" for line in lines)
     return Draft(f"# Every other YAML file in this folder is a case.\nsystem:\n{text}{_REST}", installs, notes)
 
@@ -112,6 +105,8 @@ def _refuse_missing_function(target: str, root: Path) -> None:
     name, module = names.partition(".")[0], place.replace(".", "/")
     files = [place] if place.endswith(".py") else [module, f"{module}.py", f"src/{module}", f"src/{module}.py"]
     file = next((file for file in files if (root / file).exists()), "")
+    if place.endswith(".py") and not file:
+        raise UsageError(f"there is no {place} in {root}; run init from the project's root")
     try:
         source = (root / file).read_bytes()
         table = symtable.symtable(source.decode("utf-8-sig"), file, "exec")
@@ -154,18 +149,3 @@ def _installs(root: Path) -> list[str]:
         lines = [create, f"# {install} THE PACKAGES THAT YOUR SYSTEM IMPORTS"]
     lines += [f'export PATH="$PWD/{folder}/bin:$PATH"'] if lines else []
     return lines + (["npm ci"] if (root / "package-lock.json").is_file() else [])
-
-
-def _watch(system: System, root: Path) -> list[str]:
-    """All of the project that might matter: a file too many costs a call, and one too few a stale answer."""
-    place = (system.python or "").rpartition(":")[0]
-    if place.endswith(".py") and not (root / place).is_file():
-        raise UsageError(f"there is no {place} in {root}; run init from the project's root")
-    own_files = [file for file in code_files(system, root) if file.resolve().is_relative_to(root)]
-    if not (own_files or (isinstance(system.command, str) and shlex.split(system.command)[0] in _LAUNCHERS)):
-        return ["# Its code is not in this folder. To cache answers, list the files that decide them:", "# watch: []"]
-    return [
-        "# Answers are cached until any file that git sees changes. To save calls, take out what the system never",
-        '# reads, as in ["**", "!tests/**"]. Add what it reads and git ignores, such as an index.',
-        f"watch: [{quoted(EVERYTHING)}]",
-    ]

@@ -1,20 +1,27 @@
 """`accept`: the present results as the baseline."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from casewatch.calls.callers import suite_fingerprints
+from casewatch.calls.callers import run_with_callers, suite_fingerprints
+from casewatch.calls.context import CallContext
 from casewatch.core import limits
 from casewatch.core.errors import UsageError
 from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
-from casewatch.core.results import Run
-from casewatch.gate.summary import Baselines, summarize
+from casewatch.core.results import SuiteResult
+from casewatch.core.statistics import Rate
+from casewatch.gate.scores import compute_metrics, measure_metric_noise
+from casewatch.gate.summary import summarize
+from casewatch.gate.verdict import Baselines
 from casewatch.history.store import open_history
-from casewatch.storage import baseline
+from casewatch.storage.baseline import FILE, Baseline, Header, baseline_lines, make_entry, make_header, parse_baseline
+from casewatch.tools.thresholds.measure import Estimate, Measured, measure
 from casewatch.tools.thresholds.whole_suites import require_error_free_runs
 
 
@@ -26,40 +33,78 @@ class Accepted(Struct, frozen=True, kw_only=True):
     passed: int
     total: int
     first: bool  # there was no baseline to replace
+    trials: int  # the most that a case has
+    flaky: dict[str, Rate]
+    flaky_critical: list[str]
     failing: list[str]  # and were not, in their present form, in the baseline that was replaced
     fixed: list[str]
-    blocked_by: list[str]  # what the present gate says of that run
+    blocked_by: list[str]  # what the present gate says of these results
+    needs_threshold: bool
 
 
-def accept_suites(project: Project, suites: list[Suite]) -> list[Accepted]:
+def accept_suites(
+    project: Project, suites: list[Suite], trials: int, max_cost: float | None, announce: Callable[[Estimate], None]
+) -> list[Accepted]:
+    """No baseline is written unless all can be."""
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
         digests = {suite.name: suite_fingerprints(suite, project)[0] for suite in suites}
         found = require_error_free_runs(history, digests, notes)
         runs = {run_id: history.run(run_id) for run_id in set(found.values())}
-    return [_accept(project, suite, runs[found[suite.name]]) for suite in suites]
+    made = []
+    for suite in suites:
+        last = next(result for result in runs[found[suite.name]].suites if result.name == suite.name)
+        old, context = read_baseline(project, suite), CallContext(project, max_cost=max_cost)
+        measured = run_with_callers(suite, context, partial(measure, last, old, trials, announce))
+        max_cost = max(context.budget.limit - context.budget.spent, 0) if context.budget else None
+        made.append(_make_baseline(suite, found[suite.name], last, measured, old))
+    for accepted, new in made:
+        write_whole(project.root / accepted.file, baseline_lines(new))
+    return [accepted for accepted, _ in made]
 
 
-def _accept(project: Project, suite: Suite, run: Run) -> Accepted:
-    result = next(result for result in run.suites if result.name == suite.name)
-    file, new = f"{suite.folder}/{baseline.FILE}", baseline.make_baseline(result, "")
-    old = None
+def read_baseline(project: Project, suite: Suite) -> Baseline | None:
+    file = f"{suite.folder}/{FILE}"
     with suppress(UsageError):  # there is none, or it is damaged
-        old = baseline.parse_baseline(read_bytes(project.root / file, file, limits.ROWS_BYTES), file, "")
-    write_whole(project.root / file, baseline.baseline_lines(new))
-    failed = {entry.id: entry.hash for entry in old.cases.values() if entry.status == "fail"} if old else {}
+        return parse_baseline(read_bytes(project.root / file, file, limits.ROWS_BYTES), file, "")
+    return None
+
+
+def _make_baseline(
+    suite: Suite, run_id: str, last: SuiteResult, measured: Measured, old: Baseline | None
+) -> tuple[Accepted, Baseline]:
+    entries = {result.id: measured.kept.get(result.id) or make_entry(result) for result in measured.results}
+    rates = {name: entry.rate for name, entry in entries.items()}
+    results = [replace(result, score=rates[result.id].share) for result in measured.results]
+    metrics = {name: value for name, value in compute_metrics(results).items() if not name.startswith("pass^")}
+    header = replace(make_header(last), metrics=metrics, noise=measure_metric_noise(results, rates))
+    new = (
+        old
+        if old and old.cases == entries and _is_same_system(old.header, header)
+        else Baseline("", True, header, entries)
+    )
     # The gate may have been edited since the run, and this baseline is now the one that it compares with.
-    cases = [replace(case, critical=suite.gate.is_critical(case.tags)) for case in result.cases]
-    _, reasons = summarize(suite, cases, result.usage, "full", Baselines(new, new))
+    _, reasons = summarize(suite, results, last.usage, "full", Baselines(new, new))
+    failed = {entry.id: entry.hash for entry in old.cases.values() if entry.status == "fail"} if old else {}
     return Accepted(
         suite=suite.name,
-        file=file,
-        run=run.id,
-        score=result.score,
-        passed=result.passed,
-        total=result.total,
+        file=f"{suite.folder}/{FILE}",
+        run=run_id,
+        score=metrics["score"],
+        passed=sum(entry.status == "pass" for entry in entries.values()),
+        total=len(entries),
         first=old is None,
-        failing=[one.id for one in new.cases.values() if one.status == "fail" and failed.get(one.id) != one.hash],
-        fixed=[one.id for one in new.cases.values() if one.status == "pass" and one.id in failed],
+        trials=max(rate.trials for rate in rates.values()),
+        flaky={name: rate for name, rate in rates.items() if rate.is_flaky},
+        flaky_critical=[result.id for result in results if result.critical and rates[result.id].is_flaky],
+        failing=[one.id for one in entries.values() if one.status == "fail" and failed.get(one.id) != one.hash],
+        fixed=[one.id for one in entries.values() if one.status == "pass" and one.id in failed],
         blocked_by=[reason.message for reason in reasons if reason.status == "BLOCK"],
-    )
+        needs_threshold=suite.gate.threshold is None,
+    ), new
+
+
+def _is_same_system(old: Header, new: Header) -> bool:
+    """Then nothing is rewritten, since timings alone would make every `accept` a change to review."""
+    scores = [{name: value for name, value in one.metrics.items() if name.startswith("tag.")} for one in (old, new)]
+    return replace(old, metrics=scores[0], noise={}) == replace(new, metrics=scores[1], noise={})

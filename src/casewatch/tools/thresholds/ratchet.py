@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,8 +12,11 @@ from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
 from casewatch.core.rules import EPSILON
+from casewatch.gate.noise import find_margin
 from casewatch.history.store import open_history
 from casewatch.history.trends import Listed, error_free
+from casewatch.storage.baseline import Baseline
+from casewatch.tools.thresholds.accept import read_baseline
 from casewatch.tools.thresholds.suite_edit import with_threshold
 from casewatch.tools.thresholds.whole_suites import require_error_free_runs
 
@@ -23,7 +27,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     suite: str
     file: str
     current: float | None
-    supported: float  # the lowest score, less the margin
+    supported: float  # the lowest score, less the margin; and no nearer to the baseline than noise reaches
+    noise_margin: float | None = None
     threshold: float | None  # as it will stand
     changed: bool
     lowest: float
@@ -43,10 +48,17 @@ def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -
         for suite in suites:
             digest, usage = present[suite.name]
             system, grader = (usage[role].fingerprint if role in usage else None for role in ("system", "grader"))
-            if not (proposal := propose(suite, error_free(history, suite.name, system, grader), digest, margin)):
+            runs = error_free(history, suite.name, system, grader)
+            asks_a_model = any(case.rubric for case in suite.cases) or suite.settings.system.kind in ("openai", "http")
+            noise = _read_noise(read_baseline(project, suite), asks_a_model)
+            if not (proposal := propose(suite, runs, digest, margin, noise)):
                 raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
             proposals.append(proposal)
-            if not system:
+            if not noise and (asks_a_model or any(one.model for one in history.summary(runs[0].run).suites)):
+                notes.append(
+                    f"{suite.name}: its noise is not measured, so this margin is a guess; first: casewatch accept"
+                )
+            elif not system and not suite.settings.system.is_captured:
                 notes.append(f"{suite.name}: with no `watch` or `version`, runs of an older system may be counted.")
     edits = {
         one.file: with_threshold(read_bytes(project.root / one.file, one.file), one.file, one.supported)
@@ -58,7 +70,25 @@ def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -
     return proposals, notes
 
 
-def propose(suite: Suite, error_free_runs: Sequence[Listed], digest: str, margin: float) -> Proposal | None:
+class Noise(NamedTuple):
+    score: float  # the baseline's, over all its trials
+    margin: float  # how far below that a run can fall by chance
+
+
+def _read_noise(baseline: Baseline | None, asks_a_model: bool) -> Noise | None:
+    """None where it was not measured, or where no model is involved and nothing varied."""
+    entries = list(baseline.cases.values()) if baseline else []
+    if not baseline or not entries or (trials := min(entry.trials for entry in entries)) < 2:
+        return None
+    noise = baseline.header.noise.get("score", 0.0)
+    if not (noise or asks_a_model or any(entry.steps for entry in entries)):
+        return None
+    return Noise(baseline.header.metrics["score"], find_margin(noise, len(entries), trials))
+
+
+def propose(
+    suite: Suite, error_free_runs: Sequence[Listed], digest: str, margin: float, noise: Noise | None = None
+) -> Proposal | None:
     """`error_free_runs` are the present system's complete ones, newest first. None if none is of these files."""
     present = next((run for run in error_free_runs if run.digest == digest), None)
     if not present:
@@ -67,7 +97,9 @@ def propose(suite: Suite, error_free_runs: Sequence[Listed], digest: str, margin
     if all(run.digest != digest for run in runs):  # those may be of easier cases than the suite has now
         runs = sorted([present, *runs], key=lambda run: run.started, reverse=True)
     lowest = min(run.score for run in runs)
-    supported = max(math.floor(round((lowest - margin) * 1000, 7)), 0) / 1000
+    supported = (
+        max(math.floor(round(min(lowest - margin, noise.score - noise.margin if noise else 1) * 1000, 7)), 0) / 1000
+    )
     current = suite.gate.threshold
     changed = supported > (current or 0)  # a threshold of 0 would gate nothing
     threshold = supported if changed else current
@@ -77,6 +109,7 @@ def propose(suite: Suite, error_free_runs: Sequence[Listed], digest: str, margin
         file=f"{suite.folder}/_suite.yaml",
         current=current,
         supported=supported,
+        noise_margin=noise and round(noise.margin, 4),
         threshold=threshold,
         changed=changed,
         lowest=lowest,

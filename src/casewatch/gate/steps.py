@@ -1,0 +1,58 @@
+"""A case's steps beside its baseline's: did a request differ first, which is our change, or a response?"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from casewatch.core.model import Step
+from casewatch.core.results import Cause, Result
+from casewatch.storage.baseline import StepMark, answered_steps
+
+
+class Divergence(NamedTuple):
+    number: int  # from 1
+    what: Literal["model", "request", "response", "added", "removed"]
+    cause: Cause
+    old: StepMark | None
+    new: Step | None
+
+
+def find_divergence(marks: Sequence[StepMark], result: Result, fresh: bool) -> Divergence | None:
+    """None where the steps are the same. Of several trials, the one that follows the baseline furthest says most."""
+    trials = [trial for trial in result.each_trial if trial.status == result.status]
+    found = [_compare(marks, answered_steps(trial), fresh) for trial in trials]
+    if None in found:
+        return None
+    return max(filter(None, found), key=lambda one: (one.cause == "own_change", one.number))
+
+
+def _compare(marks: Sequence[StepMark], steps: Sequence[Step], fresh: bool) -> Divergence | None:
+    left = list(marks)
+    for number, step in enumerate(steps, 1):
+        # Calls that are made side by side may come in any order.
+        same = [mark for mark in left if mark.request == step.request_hash]
+        if not same:
+            asked = {other.request_hash for other in steps[number:]}
+            return _own_change(number, next((mark for mark in left if mark.request not in asked), None), step)
+        left.remove(mark := next((one for one in same if one.response == step.response_hash), same[0]))
+        if mark.response != step.response_hash:
+            return _after_new_response(number, mark, step, list(zip(left, steps[number:], strict=False)), fresh)
+    return Divergence(len(steps) + 1, "removed", "own_change", left[0], None) if left else None
+
+
+def _own_change(number: int, old: StepMark | None, new: Step) -> Divergence:
+    what: Literal["added", "model", "request"] = (
+        "added" if not old else "model" if old.model != new.model else "request"
+    )
+    return Divergence(number, what, "own_change", old, new)
+
+
+def _after_new_response(
+    number: int, mark: StepMark, step: Step, later: list[tuple[StepMark, Step]], fresh: bool
+) -> Divergence:
+    """A response that was never the same twice says nothing. What the baseline's noise left alone still can."""
+    for count, (old, new) in enumerate(later if mark.noisy else (), number + 1):
+        if old.instructions not in (None, new.instructions_hash):
+            return _own_change(count, old, new)
+    # Only a fresh run is made with no change of ours. On any other, a later prompt may have been edited unseen.
+    unclear = mark.noisy and not fresh and any(old.request != new.request_hash for old, new in later)
+    return Divergence(number, "response", "unknown" if unclear else "system", mark, step)
