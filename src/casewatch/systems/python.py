@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import time
 from contextlib import suppress
 from functools import partial
@@ -12,10 +11,11 @@ from casewatch.core.project import Project
 from casewatch.core.settings import System
 from casewatch.core.values import Json
 from casewatch.systems import CallError, OpenChannel, Send
+from casewatch.systems.capacity import Capacity, count_processors
 from casewatch.systems.processes import env_identity, fill_env
 from casewatch.systems.workers import Starter, Worker
 
-# Another worker costs another import, so one is started only for a call that would otherwise wait this long.
+# Another worker costs time and memory, so one is started only for a call that would otherwise wait this long.
 _PATIENCE_SECONDS = 0.03
 _QUICK_MS = 0.2  # while calls take less than this, more workers would only wait for us
 _SLOW_IMPORT_SECONDS = 0.5  # past this, no more workers import at once than there are processors
@@ -29,11 +29,12 @@ class Connection:
         assert settings.python
         self._settings, self._project, self._open_channel = settings, project, open_channel
         self._starter: Starter | None = None
+        self._capacity = Capacity()
+        self._imports_slowly = False
         self._idle: asyncio.Queue[Worker] = asyncio.Queue()
         self._workers: set[Worker] = set()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
-        self._at_once: float = 1  # the first starts alone, so that a function that cannot be imported is tried once
         self._most: float = math.inf
         self._quick_at = -math.inf  # when the first worker came, or a call was last quick
         self._failure: str | None = None
@@ -71,10 +72,18 @@ class Connection:
             self._waiting -= 1
 
     def _grow(self) -> None:
-        wanted = min(self._waiting - self._idle.qsize(), self._at_once, self._most - len(self._workers))
-        if len(self._starting) < wanted and not self._failure:
+        wanted = min(self._waiting - self._idle.qsize(), self._most - len(self._workers))
+        if len(self._starting) < wanted and len(self._starting) < self._count_room() and not self._failure:
             self._starting.add(task := asyncio.create_task(self._add()))
             task.add_done_callback(self._starting.discard)
+
+    def _count_room(self) -> float:
+        """How many workers may be starting at once."""
+        assert self._starter
+        if not self._workers:
+            return 1  # the first starts alone, so that a function that cannot be imported is tried once
+        room = self._capacity.count_room([worker.process.pid for worker in self._workers])
+        return min(room, count_processors()) if self._imports_slowly and not self._starter.can_fork else room
 
     async def _add(self) -> None:
         assert self._starter
@@ -89,7 +98,8 @@ class Connection:
             return
         if not self._workers:
             self._quick_at = time.monotonic()
-            self._at_once = (os.cpu_count() or 1) if time.monotonic() - began > _SLOW_IMPORT_SECONDS else math.inf
+            self._imports_slowly |= time.monotonic() - began > _SLOW_IMPORT_SECONDS
+        self._capacity.note_size(worker.greeting.size)
         self._workers.add(worker)
         self._idle.put_nowait(worker)
 
@@ -112,4 +122,8 @@ class Connection:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(worker.end(_EXIT_SECONDS) for worker in self._workers))
+        try:
+            await asyncio.gather(*(worker.end(_EXIT_SECONDS) for worker in self._workers))
+        finally:
+            if self._starter:
+                await self._starter.close()

@@ -1,7 +1,12 @@
 """One Python worker, as casewatch sees it: how it is started, asked and ended. Its own code is in `worker/`."""
 
 import asyncio
+import os
+import socket
 import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,8 +15,9 @@ from casewatch.core import limits
 from casewatch.core.model import Request
 from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
-from casewatch.core.values import encode
+from casewatch.core.values import Json, encode
 from casewatch.systems import CallError, Channel, OpenChannel
+from casewatch.systems.forks import Forked
 from casewatch.systems.hooks import add_hooks
 from casewatch.systems.processes import Child
 
@@ -23,6 +29,8 @@ class Message(msgspec.Struct):
     output: str = ""
     error: str | None = None
     ms: float | None = None
+    size: int = 0  # in a greeting: its memory, in bytes
+    is_template: bool = False  # in a greeting
 
 
 _decode = msgspec.json.Decoder(Message).decode
@@ -40,6 +48,7 @@ def _read(line: bytes) -> Message:
 class Worker:
     def __init__(self, process: Child, channel: Channel | None) -> None:
         self.process, self._channel = process, channel
+        self.greeting = Message()
 
     async def ask(self, request: Request) -> tuple[Message, str | None]:
         """Its reply to one trial, and what it printed. If this raises, the worker has been ended."""
@@ -69,36 +78,76 @@ class Worker:
 
 
 class Starter:
+    """Forks workers from a template that has imported the application, or starts each anew where that is not safe."""
+
     def __init__(self, settings: System, root: Path, env: dict[str, str], open_channel: OpenChannel | None) -> None:
         self._target, self._interpreter = settings.python, settings.interpreter or sys.executable
         self._root, self._env, self._open_channel = root, env, open_channel
+        self._is_first = True
+        self._template: Worker | None = None
+        self._control: socket.socket | None = None  # the template's; closing it ends the template and its workers
+        self.can_fork = False
 
     async def start(self) -> Worker:
-        channel = self._open_channel() if self._open_channel else None
-        options = {"target": self._target, "limit": limits.REPLY_BYTES, "hooks": bool(channel)}
+        if self._is_first and sys.platform == "linux":
+            self._is_first = False
+            first = await self._offer_template()
+            if not first.greeting.is_template:
+                return first
+            self._template, self.can_fork = first, True
+        if self.can_fork:
+            with suppress(CallError):
+                return await self._launch(self._fork)
+            self.can_fork = False
+        return await self._launch(self._spawn)
+
+    async def close(self) -> None:
+        if self._control:
+            self._control.close()
+        if self._template:
+            await self._template.end()
+
+    async def _offer_template(self) -> Worker:
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control.setblocking(False)
+        with theirs:
+            offer = None
+            with suppress(OSError):
+                links = {link: os.readlink(f"/proc/self/{link}") for link in ("ns/pid", f"fd/{theirs.fileno()}")}
+                offer = {"fd": theirs.fileno(), "links": links}
+            return await self._launch(partial(self._spawn, offer=offer))
+
+    async def _spawn(self, gateway: str, offer: Json = None) -> Child:
+        options = {"target": self._target, "limit": limits.REPLY_BYTES, "hooks": bool(gateway), "template": offer}
         # Unbuffered, in Python and in C, so that what a trial prints is out before its reply or its crash.
         argv = [self._interpreter, "-u", "-X", "utf8", str(_SCRIPT), encode(options).decode()]
-        env = add_hooks(self._env, channel.url) if channel else self._env
-        try:
-            worker = Worker(await Child.start(argv, self._root, env, by_line=True), channel)
-        except BaseException:
-            if channel:
-                channel.close()
-            raise
-        await self._await_greeting(worker)
-        return worker
+        env = add_hooks(self._env, gateway) if gateway else self._env
+        return await Child.start(argv, self._root, env, by_line=True, pass_fds=[offer["fd"]] if offer else [])
 
-    async def _await_greeting(self, worker: Worker) -> Message:
+    async def _fork(self, gateway: str) -> Child:
+        assert self._control
+        if child := await Forked.request(self._control, gateway):
+            return child
+        raise CallError("the template forks no more")
+
+    async def _launch(self, create: Callable[[str], Awaitable[Child]]) -> Worker:
+        """A process with a channel of its own, once it has greeted."""
+        channel = self._open_channel() if self._open_channel else None
+        worker = None
         try:
             async with asyncio.timeout(_IMPORT_SECONDS):
+                worker = Worker(await create(channel.url if channel else ""), channel)
                 line = await worker.process.output
-            greeting = _read(line) if line else Message(error=f"Python {worker.process.ending()}")
-            if error := greeting.error:
+            worker.greeting = _read(line) if line else Message(error=f"Python {worker.process.ending()}")
+            if error := worker.greeting.error:
                 hint = "\nIf your application has its own environment, set `interpreter:` in _suite.yaml."
                 raise CallError(f"cannot load {self._target}: {error}{hint if 'No module' in error else ''}")
         except BaseException as failure:
-            await worker.end()
+            if worker:
+                await worker.end()
+            elif channel:
+                channel.close()
             if isinstance(failure, TimeoutError):
                 raise CallError(f"importing {self._target} took over {_IMPORT_SECONDS} s") from None
             raise
-        return greeting
+        return worker

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from .loading import ROOT, WORKER, is_own
+from .loading import HOOKS, ROOT, WORKER, is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_OURS = (WORKER, os.path.join(os.path.dirname(WORKER), "hooks"), "<")
+_OURS = (WORKER, HOOKS, "<")
 
 
 def plain(value: Any) -> Any:

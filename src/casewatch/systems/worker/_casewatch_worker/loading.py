@@ -16,11 +16,31 @@ if TYPE_CHECKING:
 
 ROOT = os.getcwd()
 WORKER = os.path.dirname(os.path.dirname(__file__))
+HOOKS = os.path.join(os.path.dirname(WORKER), "hooks", "python")
+_NOT_THE_APPLICATIONS = (WORKER, HOOKS, os.path.dirname(os.path.dirname(importlib.__file__)) + os.sep)
 
 
 def is_own(path: str) -> bool:
     """Whether a file is the project's, and not of a library installed inside it."""
     return path.startswith(ROOT) and "-packages" not in path and not path.startswith(sys.base_prefix)
+
+
+def is_library(path: str) -> bool:
+    """Whether a file is installed, Python's or ours; a package beside the project is none of these."""
+    return "-packages" in path or path.startswith(_NOT_THE_APPLICATIONS)
+
+
+def find_source_files() -> dict[str, str]:
+    """The file of each imported module, by its name."""
+    files = {}
+    for name, module in list(sys.modules.items()):
+        try:
+            spec = object.__getattribute__(module, "__spec__")  # which does not wake a lazy module
+            if spec.has_location and spec.name == name:
+                files[name] = spec.origin
+        except AttributeError:
+            continue
+    return files
 
 
 def never_trust_bytecode() -> None:

@@ -9,7 +9,8 @@ import sys
 import time
 
 from .describing import describe, plain
-from .loading import WORKER, load, never_trust_bytecode
+from .fork_safety import find_obstacle
+from .loading import HOOKS, load, never_trust_bytecode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def leave_with_parent(parent: int) -> None:
 
 def start_hooks() -> Callable[[str], object]:
     """Gives what sets the ticket. An interpreter that ignores PYTHONPATH has not loaded the hooks yet."""
-    sys.path.insert(0, os.path.join(os.path.dirname(WORKER), "hooks", "python"))
+    sys.path.insert(0, HOOKS)
     hooks = __import__("_casewatch_hooks.tickets")
     del sys.path[0]
     hooks.install()
@@ -95,8 +96,33 @@ def serve(function: Callable[[Any], Any], pipes: Pipes, limit: int, set_ticket: 
             pipes.reply(error=describe(error))
 
 
+def measure_size() -> int:
+    """The memory of this process, in bytes; 0 where that is not known."""
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    try:
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        return 0
+
+
+def take_control(offer: dict[str, Any] | None) -> int | None:
+    """The socket on which to be a template. A wrapper may have closed it, or started us where pids differ."""
+    try:
+        if offer and all(os.readlink(f"/proc/self/{link}") == target for link, target in offer["links"].items()):
+            os.set_inheritable(offer["fd"], False)
+            return int(offer["fd"])
+    except OSError:
+        pass
+    return None
+
+
 def main() -> None:
-    pipes, options = Pipes(), json.loads(sys.argv.pop())
+    options = json.loads(sys.argv.pop())
+    control, pipes = take_control(options.get("template")), Pipes()
     if sys.platform != "win32":
         _thread.start_new_thread(leave_with_parent, (os.getppid(),))
     set_ticket = start_hooks() if options["hooks"] else None
@@ -106,5 +132,16 @@ def main() -> None:
     except BaseException as error:
         pipes.reply(error=describe(error))
         return
-    pipes.reply()
+    fds = [pipes.requests.fileno(), pipes.replies.fileno()]
+    if control is not None and not find_obstacle([control, *fds]):
+        from .template import Template
+
+        template, parent = Template(control, fds), os.getpid()
+        pipes.reply(size=measure_size(), is_template=True)
+        template.fork_workers()
+        pipes.requests.close()
+        pipes.replies.close()
+        pipes = Pipes()
+        _thread.start_new_thread(leave_with_parent, (parent,))
+    pipes.reply(size=measure_size())
     serve(function, pipes, options["limit"], set_ticket)
