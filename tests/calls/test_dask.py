@@ -8,11 +8,12 @@ import time
 
 APP = """
 import os, signal
+DASK_WORKER = os.getppid()  # at import, since a call may run in a fork
 def answer(text):
     if text == "q7" and "KILL_ONCE" "_" in os.environ:
         try:
             os.mkdir(os.environ["KILL_ONCE" "_"])
-            os.kill(os.getppid(), signal.SIGKILL)
+            os.kill(DASK_WORKER, signal.SIGKILL)
         except FileExistsError:
             pass
     open("answered.log", "a").write(text + "\\n")
