@@ -15,7 +15,8 @@ from casewatch.core.settings import OpenAI, Price, SuiteFile, System
 from casewatch.gate.comparison import compare_with_baseline
 from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
 from casewatch.gate.scores import compute_metrics
-from casewatch.gate.summary import Baselines, summarize
+from casewatch.gate.summary import summarize
+from casewatch.gate.verdict import Baselines
 from casewatch.runner.case import build_result, make_trial, not_run
 from casewatch.storage.baseline import baseline_lines, make_baseline, parse_baseline
 

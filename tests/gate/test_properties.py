@@ -10,7 +10,8 @@ from casewatch.core.model import Case, Gate, Reply, Suite
 from casewatch.core.results import CheckResult, Usage
 from casewatch.core.settings import SuiteFile, System
 from casewatch.core.statistics import mcnemar, percentile, wilson
-from casewatch.gate.summary import Baselines, summarize
+from casewatch.gate.summary import summarize
+from casewatch.gate.verdict import Baselines
 from casewatch.runner.case import build_result, make_trial
 from casewatch.storage.baseline import make_baseline
 
