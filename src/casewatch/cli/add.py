@@ -57,21 +57,20 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
 
         target, given = ask(project, split_target(project, target) if target else None, given)
     suite, case = write_case(project, *split_target(project, target), _read_fields(**given), draft)
-    file = case.file
     if not as_json:
-        _show_written(project, file)
+        _show_written(project, case.file)
     run, examples = run_new_case(project, suite, case)
     result = run.suites[0].cases[0]
     reproduced = {"fail": True, "pass": False}.get(result.status)
     if as_json:
-        facts = {"suite": suite.name, "id": case.id, "file": file, "draft": case.draft, "status": result.status}
+        facts = {"suite": suite.name, "id": case.id, "file": case.file, "draft": case.draft, "status": result.status}
         print_json(facts | {"reproduced": reproduced, "examples": examples, "case": result})
     else:
         show(run, project.reports / "latest", as_json=False, verbose=False)
         say()
         for example in examples:
             if not example.holds:
-                say(f"{file}: {example.fault}", "red")
+                say(f"{case.file}: {example.fault}", "red")
         say(_meaning(reproduced, shlex.quote(f"{suite.name}/{case.id}")), bold=True)
     return run.exit_code if run.signal or reproduced is None else exit_code(examples)
 

@@ -1,6 +1,7 @@
 """What `add` asks on a terminal. Whatever could refuse an answer is checked as it is given, so that none is lost."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from prompt_toolkit import prompt
@@ -41,15 +42,12 @@ def ask(project: Project, place: tuple[str, str] | None, given: dict[str, Any]) 
     while given["expected"] is None and needs_expected(project, suite):
         given["expected"] = _ask_one("What the suite's checks should expect (text or JSON)") or None
     _ask_for_checks(suite, given)
-    given["tags"] = given["tags"] or [
-        _ask_until_valid("Tags, with commas", lambda tags: validate_fields(project, suite, tags=tags))
-    ]
-    given["tags"] = [tag.strip() for tags in given["tags"] for tag in tags.split(",") if tag.strip()]
+    validate = partial(validate_fields, project, suite)
+    typed = given["tags"] or [_ask_until_valid("Tags, with commas", lambda tags: validate(tags=tags))]
+    given["tags"] = [tag.strip() for tags in typed for tag in tags.split(",") if tag.strip()]
     given["source"] = given["source"] or _ask_one("Ticket or source") or None
     usual = slug(given["text"] or "") or "case"
-    name = _ask_until_valid(
-        f"Name [{usual}]", lambda name: validate_fields(project, suite, name=name or usual), place and place[1]
-    )
+    name = _ask_until_valid(f"Name [{usual}]", lambda name: validate(name=name or usual), place and place[1])
     structured = any(not isinstance(case.input, str) for case in suite.cases)
     if structured and not isinstance(json_or_text(given["text"] or ""), str):
         given |= {"text": None, "input_json": given["text"]}

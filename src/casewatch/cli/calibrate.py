@@ -9,7 +9,7 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from casewatch.cli.output import json_option, print_json
+from casewatch.cli.output import FILE, json_option, print_json
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Suite
 from casewatch.core.project import find_project
@@ -22,7 +22,6 @@ from casewatch.runner.options import Options
 from casewatch.tools.calibration import labels as labelling
 from casewatch.tools.calibration.agreement import Calibration, Minimums, calibrate
 
-_File = click.Path(dir_okay=False, path_type=Path)
 _Share = click.FloatRange(0, 1)
 _MINIMUMS = tuple(f"min_{name}" for name in Minimums._fields)
 # Each mode, by its flag, and what else it takes. An ignored minimum would be a gate that gates nothing.
@@ -35,13 +34,13 @@ _TAKES = {
 
 @click.command("calibrate")
 @click.argument("name", required=False, metavar="[SUITE]")
-@click.option("--sheet", type=_File, help="Write a new CSV of the last run's outputs, for people to label.")
+@click.option("--sheet", type=FILE, help="Write a new CSV of the last run's outputs, for people to label.")
 @click.option("--size", type=click.IntRange(1), default=50, show_default=True, help="Outputs in the sheet.")
-@click.option("--labels", type=_File, multiple=True, help="A labelled sheet, to grade. May be repeated.")
+@click.option("--labels", type=FILE, multiple=True, help="A labelled sheet, to grade. May be repeated.")
 @click.option("--fresh", is_flag=True, help="Ask the grader again, whatever the cache holds.")
 @click.option("--grader-model", metavar="MODEL", help="Try this grader. Nothing is recorded.")
 @click.option("--grader-url", metavar="URL", help="The base URL of that grader.")
-@click.option("--verdicts", type=_File, help="Any CSV with labels and recorded verdicts. Needs no suite.")
+@click.option("--verdicts", type=FILE, help="Any CSV with labels and recorded verdicts. Needs no suite.")
 @click.option("--human-column", default="human", show_default=True, metavar="NAME", help="Its column of labels.")
 @click.option("--grader-column", default="verdict", show_default=True, metavar="NAME", help="Its column of verdicts.")
 @click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Only such rows of it. May be repeated.")
@@ -91,9 +90,8 @@ def _read_mode(given: dict[str, Any]) -> str:
     for option in context.command.params:
         typed = context.get_parameter_source(option.name or "") is not ParameterSource.DEFAULT
         if typed and option.name not in (mode, "as_json", *_TAKES[mode]):
-            raise click.UsageError(
-                f"{'a suite' if option.name == 'name' else option.opts[0]} does not go with --{mode}"
-            )
+            name = "a suite" if option.name == "name" else option.opts[0]
+            raise click.UsageError(f"{name} does not go with --{mode}")
     return mode
 
 

@@ -1,13 +1,13 @@
 """`check`, `explain`, `approve` and `reject`, with Geval's options."""
 
 import os
-from collections.abc import Callable, Iterable
-from functools import reduce
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Literal
 
 import click
 
-from casewatch.cli.output import json_option, print_json, report_failure
+from casewatch.cli.output import Decorator, combine, json_option, print_json, report_failure
 from casewatch.contracts import UsageError, Verdict, check, verdict_json
 from casewatch.contracts.adapters import ADAPTERS
 from casewatch.contracts.formatting import verdict_lines
@@ -15,8 +15,6 @@ from casewatch.contracts.outputs import check_and_record, error_json
 from casewatch.contracts.records import APPROVAL, RECORD, REJECTION, DecisionRecord, review, save
 from casewatch.formats.documents import read_struct
 from casewatch.reporting.console import say
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ContractCommand(click.Command):
@@ -61,24 +59,17 @@ adapter_option = click.option(
 )
 
 
-def combine(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several options as one decorator, which lists them in this order."""
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+_files_option = partial(click.option, multiple=True, metavar="FILE")
 
 
-def input_options(required: bool) -> Callable[[F], F]:
+def input_options(required: bool) -> Decorator:
     """The options that decide a verdict, named as the arguments of `check`."""
-
-    def files(*names: str, help: str, required: bool = False) -> Callable[[F], F]:
-        return click.option(*names, multiple=True, required=required, metavar="FILE", help=help)
-
+    main_files = partial(_files_option, required=required)
     return combine(
-        files(
-            "-c", "--contract", "contracts", required=required, help="A contract; with several, the worst outcome wins."
-        ),
-        files("-e", "--eval", "results", required=required, help="Results: one or more JSON, JSONL or CSV files."),
-        files("-b", "--baseline", help="Earlier results, for rules on `previous` and `main`."),
-        files("--signals", help="Reviews, risk flags and the like, for the policy."),
+        main_files("-c", "--contract", "contracts", help="A contract; with several, the worst outcome wins."),
+        main_files("-e", "--eval", "results", help="Results: one or more JSON, JSONL or CSV files."),
+        _files_option("-b", "--baseline", help="Earlier results, for rules on `previous` and `main`."),
+        _files_option("--signals", help="Reviews, risk flags and the like, for the policy."),
         click.option(
             "--env", "environment", metavar="NAME", help="The policy's environment; the contract's if absent."
         ),
@@ -89,14 +80,11 @@ def input_options(required: bool) -> Callable[[F], F]:
     )
 
 
-_approval_option = click.option(
-    "--approval",
-    "reviews",
-    multiple=True,
-    metavar="FILE",
-    help=f"An approval or rejection, besides {APPROVAL} and {REJECTION} in this folder.",
+_approval_option = _files_option(
+    "--approval", "reviews", help=f"An approval or rejection, besides {APPROVAL} and {REJECTION} in this folder."
 )
 _verbose_option = click.option("--verbose", is_flag=True, help="Add the time and the next step.")
+_output_options = combine(json_option, no_colour_option, _verbose_option)
 
 
 def _check(reviews: tuple[str, ...], inputs: dict[str, Any]) -> Verdict:
@@ -121,9 +109,7 @@ def _show(verdict: Verdict, as_json: bool, explain: bool, verbose: bool) -> None
 @_approval_option
 @click.option("--record", metavar="FILE", help=f"Where to record the decision.  [default: {RECORD}]")
 @click.option("--junit", metavar="FILE", help="Also write JUnit XML, with a test for each rule.")
-@json_option
-@no_colour_option
-@_verbose_option
+@_output_options
 def check_command(
     reviews: tuple[str, ...], record: str | None, junit: str | None, as_json: bool, verbose: bool, **inputs: Any
 ) -> int:
@@ -149,9 +135,7 @@ def check_command(
 @click.command(cls=ContractCommand)
 @input_options(required=True)
 @_approval_option
-@json_option
-@no_colour_option
-@_verbose_option
+@_output_options
 def explain_command(reviews: tuple[str, ...], as_json: bool, verbose: bool, **inputs: Any) -> int:
     """Show how contracts reach their verdict, rule by rule, and what was read. Writes nothing.
 
@@ -166,7 +150,7 @@ def explain_command(reviews: tuple[str, ...], as_json: bool, verbose: bool, **in
     return int(verdict.status != "PASS")
 
 
-def _review_command(verb: str, decision: Literal["approved", "rejected"], default: str, summary: str) -> click.Command:
+def _make_command(verb: str, decision: Literal["approved", "rejected"], default: str, summary: str) -> click.Command:
     @click.command(
         verb,
         cls=ContractCommand,
@@ -205,7 +189,5 @@ def _find_record(path: str, inputs: dict[str, Any]) -> DecisionRecord:
     return read_struct(path, DecisionRecord)
 
 
-approve_command = _review_command(
-    "approve", "approved", APPROVAL, "Turn REQUIRES_APPROVAL, and never BLOCK, into PASS."
-)
-reject_command = _review_command("reject", "rejected", REJECTION, "Turn a check's verdict into BLOCK.")
+approve_command = _make_command("approve", "approved", APPROVAL, "Turn REQUIRES_APPROVAL, and never BLOCK, into PASS.")
+reject_command = _make_command("reject", "rejected", REJECTION, "Turn a check's verdict into BLOCK.")

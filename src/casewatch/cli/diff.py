@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from casewatch.cli.contracts import ContractCommand, adapter_option, combine, no_colour_option
-from casewatch.cli.output import json_option, print_as_is
+from casewatch.cli.contracts import ContractCommand, adapter_option, no_colour_option
+from casewatch.cli.output import combine, json_option, print_as_is
 from casewatch.contracts import UsageError, diff_contracts, diff_results, load_contract, load_results
 from casewatch.contracts.decision import format_value
 from casewatch.core import limits
@@ -87,10 +87,9 @@ def _is_contract(path: str) -> bool:
         return True
     if not (path.lower().endswith(".json") and os.path.isfile(path) and os.path.getsize(path) <= limits.MIB):
         return False
-    keys = read_document(path).value
-    return (
-        isinstance(keys, dict) and "version" in keys and bool({"requiredEvals", "required_evals", "policy"} & set(keys))
-    )
+    value = read_document(path).value
+    keys = set(value) if isinstance(value, dict) else set()
+    return "version" in keys and bool({"requiredEvals", "required_evals", "policy"} & keys)
 
 
 def _compare_contracts(previous: str, current: str, as_json: bool) -> int:

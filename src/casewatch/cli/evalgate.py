@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from casewatch.cli.output import apply_option, json_option, print_json
+from casewatch.cli.output import FILE, apply_option, json_option, print_json
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.project import find_project
 from casewatch.core.words import plural
@@ -16,12 +16,11 @@ from casewatch.tools.cases.case_text import yaml_text
 from casewatch.tools.cases.new_cases import load_suite
 from casewatch.tools.evalgate.quality_profile import Proposals, find_uncovered, plan_drafts, propose_rules, read_profile
 from casewatch.tools.evalgate.scan import Observation
-from casewatch.tools.evalgate.scan.product import FILE, scan_product
+from casewatch.tools.evalgate.scan.product import PRODUCT_FILE, scan_product
 from casewatch.tools.evalgate.skill import CLIENTS, install_skill
 
 _SHOWN = 5  # observations of one kind
 _WORDS = {"edited": "kept, as edited", "promoted": "kept, in the gate"}
-_File = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("understand")
@@ -45,8 +44,9 @@ def understand_command(folder: Path, apply: bool, as_json: bool, **given: str | 
     context, confirmed = scan.context, scan.context.confirmed
     init = next((guess.init for guess in context.guessed if guess.init), None)
     if as_json:
-        facts = {"files_read": scan.files.read, "complete": scan.files.complete, "saved": FILE if apply else None}
-        print_json(msgspec.to_builtins(context) | {"question": scan.question, "init": init} | facts)
+        reading = {"files_read": scan.files.read, "complete": scan.files.complete}
+        facts = {"question": scan.question, "init": init, **reading, "saved": PRODUCT_FILE if apply else None}
+        print_json(msgspec.to_builtins(context) | facts)
         return
     limit = "" if scan.files.complete else "; some were left out, as too large or too many"
     say(f"Observed in {plural(scan.files.read, 'file')}{limit}", bold=True)
@@ -55,9 +55,8 @@ def understand_command(folder: Path, apply: bool, as_json: bool, **given: str | 
     if not scan.by_kind["model_call"]:
         say("  No model call of a kind that casewatch knows.")
     if confirmed:
-        say(
-            "\nConfirmed by you" + ("" if apply or not scan.newly_confirmed else " (add --apply to save it)"), bold=True
-        )
+        unsaved = scan.newly_confirmed and not apply
+        say("\nConfirmed by you" + " (add --apply to save it)" * unsaved, bold=True)
         for field, text in confirmed.items():
             say(f"  {field:12} {text}")
     if context.guessed:
@@ -69,7 +68,7 @@ def understand_command(folder: Path, apply: bool, as_json: bool, **given: str | 
             say(f"  {'':12} {guess.init}")
     say(f"\nQuestion: {scan.question}")
     if apply:
-        say(f"Saved in {FILE}.")
+        say(f"Saved in {PRODUCT_FILE}.")
     if any(folder.glob("evals/*/_suite.yaml")):
         say("Next: casewatch run, or casewatch add for a new case; this repository is set up already", bold=True)
     else:
@@ -87,7 +86,7 @@ def _show_observed(kind: str, seen: list[Observation]) -> None:
 
 
 @click.command("synthesize")
-@click.option("--profile", "path", required=True, type=_File, help="Such as evalgate.quality.json.")
+@click.option("--profile", "path", required=True, type=FILE, help="Such as evalgate.quality.json.")
 @click.option("--suite", "name", metavar="SUITE", help="Where the drafts go; needed where there are several.")
 @apply_option
 @json_option

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -57,18 +58,15 @@ def history_command(words: tuple[str, ...], limit: int, cases: int, as_json: boo
         say("The history has no run yet; make one with: casewatch run")
         return
     _table([("Run (UTC)", "Suite", "Status", "Score", "Passed", "Threshold", "Commit", ""), *map(_run_row, runs)])
-    lists = {
-        f"Flakiest, in the last {_RECENT} complete runs": [
-            (f"{c.suite}/{c.id}", f"changed its verdict in {c.flips} of {plural(c.runs, 'run')}") for c in flaky
-        ],
-        "Longest failing": [
-            (f"{c.suite}/{c.id}", f"since {c.since[:10]}, in {plural(c.runs, 'run')}") for c in failing
-        ],
-        "Slowest, by median": [(f"{c.suite}/{c.id}", f"{c.median_ms:,.0f} ms") for c in slow],
-    }
-    for title, rows in lists.items():
-        say(f"\n{title}{'' if rows else ': none'}", bold=True)
-        _table([("", *row) for row in rows])
+    flips = [(c, f"changed its verdict in {c.flips} of {plural(c.runs, 'run')}") for c in flaky]
+    _list_cases(f"Flakiest, in the last {_RECENT} complete runs", flips)
+    _list_cases("Longest failing", [(c, f"since {c.since[:10]}, in {plural(c.runs, 'run')}") for c in failing])
+    _list_cases("Slowest, by median", [(c, f"{c.median_ms:,.0f} ms") for c in slow])
+
+
+def _list_cases(title: str, rows: Sequence[tuple[Any, str]]) -> None:
+    say(f"\n{title}{'' if rows else ': none'}", bold=True)
+    _table([("", f"{case.suite}/{case.id}", remark) for case, remark in rows])
 
 
 def _run_row(run: trends.Listed) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ from casewatch.tools.cases.new_cases import UNFINISHED, load_suite
 from casewatch.tools.importers import logs
 
 _LISTED = 30
+_FIELDS = ", ".join(logs.USUAL_COLUMNS)
+_Expect = click.Choice(get_args(logs.Expectation))
 
 
 @click.command("import")
@@ -24,27 +26,14 @@ _LISTED = 30
 @click.option(
     "--suite", metavar="SUITE", help='Where the cases go. For a promptfoo config, "promptfoo" is made if none is named.'
 )
-@click.option(
-    "--map",
-    "pairs",
-    multiple=True,
-    metavar="FIELD=COLUMN",
-    help=f"Logs: the column for one of {', '.join(logs.USUAL_COLUMNS)}.",
-)
-@click.option(
-    "--as",
-    "expect",
-    type=click.Choice(get_args(logs.Expectation)),
-    help="Logs: how to hold an answer to the correction. [default: exact]",
-)
+@click.option("--map", "pairs", multiple=True, metavar="FIELD=COLUMN", help=f"Logs: the column for one of {_FIELDS}.")
+@click.option("--as", "expect", type=_Expect, help="Logs: how to hold an answer to the correction. [default: exact]")
 @click.option("--rubric", multiple=True, metavar="CRITERION", help="Logs: a criterion for every draft.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Logs: a tag for every draft.")
 @click.option("--vars", "use_vars", is_flag=True, help="promptfoo: the input is a test's variables, not the prompt.")
 @click.option("--dry-run", is_flag=True, help="Write nothing; say what would be written.")
 @json_option
-def import_command(
-    path: Path, suite: str | None, use_vars: bool, dry_run: bool, as_json: bool, **for_logs: Any
-) -> None:
+def import_command(path: Path, suite: str | None, use_vars: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Turn a log (CSV or JSONL) into drafts, or a promptfoo config into cases. No file is ever overwritten.
 
     \b
@@ -56,10 +45,10 @@ def import_command(
     if extension in (".csv", ".tsv", ".jsonl", ".ndjson"):
         if use_vars:
             raise UsageError("--vars is for a promptfoo config; for a log, use --map input.NAME=COLUMN")
-        _import_log(path, suite, dry_run, as_json, **for_logs)
+        _import_log(path, suite, dry_run, as_json, **flags)
     elif extension not in (".yaml", ".yml", ".json"):
         raise UsageError(Problem("should be a log (.csv, .jsonl) or a promptfoo config (.yaml, .json)", str(path)))
-    elif any(for_logs.values()):
+    elif any(flags.values()):
         raise UsageError("--map, --as, --rubric and --tag are for logs, which end in .csv or .jsonl")
     else:
         _import_promptfoo(path, (suite or "promptfoo").removeprefix("evals/").rstrip("/"), use_vars, dry_run, as_json)

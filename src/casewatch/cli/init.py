@@ -47,9 +47,8 @@ def init_command(preset: str | None, name: str | None, as_json: bool, **system: 
         raise UsageError("--base-url goes with --model; for a server of your own, use --http")
     if name is not None and not kinds:
         raise UsageError("--name goes with --python, --command, --http or --model")
-    result = create_starter_files(
-        Path.cwd().resolve(), preset, Own(**system) if kinds else None, "app" if name is None else name
-    )
+    own = Own(**system) if kinds else None
+    result = create_starter_files(Path.cwd().resolve(), preset, own, "app" if name is None else name)
     if as_json:
         print_json(result)
         return 0

@@ -2,7 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import click
 import msgspec
@@ -15,11 +18,19 @@ from casewatch.core.words import plural
 from casewatch.reporting.console import say
 from casewatch.storage.results import results_json
 
+Decorator: TypeAlias = Callable[[Any], Any]
+
+FILE = click.Path(dir_okay=False, path_type=Path)
 _MOST_PROBLEMS = 200
 _LIVE = re.compile(rb"##(?=(?:vso)?\[)")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 apply_option = click.option("--apply", is_flag=True, help="Make the change. Without it, only show it.")
+
+
+def combine(*options: Decorator) -> Decorator:
+    """Several options as one decorator, which lists them in this order."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
 def print_json(value: Json) -> None:

@@ -3,13 +3,13 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from casewatch.cli.output import json_option, print_encoded, print_json
+from casewatch.cli.output import FILE, combine, json_option, print_encoded, print_json
 from casewatch.core.project import Project, find_project
 from casewatch.core.redaction import remember
 from casewatch.core.results import Run, failed_run
@@ -18,9 +18,6 @@ from casewatch.formats.yaml_text import parse_settings
 from casewatch.reporting.console import say
 from casewatch.runner.options import Options
 from casewatch.storage.results import read_results, results_json
-
-F = TypeVar("F", bound=Callable[..., Any])
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -39,24 +36,14 @@ def _webhook(_: click.Context, __: click.Parameter, url: str | None) -> str | No
     return url
 
 
-def judging_options(command: F) -> F:
-    """What `run` and `merge` both take."""
-    for option in reversed(
-        (
-            click.option("--baseline", type=FILE, metavar="RESULTS.json", help="Compare with these results."),
-            click.option("--base", metavar="REF", help="Take the baseline from this commit, and guard the gate."),
-            click.option(
-                "--approved", is_flag=True, help="Let a change that weakens the gate pass. Never lifts BLOCK."
-            ),
-            click.option(
-                "--notify", metavar="URL", callback=_webhook, help="Tell a Slack-style webhook of red or drift."
-            ),
-            click.option("-v", "--verbose", is_flag=True, help="Show every failure, unclipped."),
-            json_option,
-        )
-    ):
-        command = option(command)
-    return command
+judging_options = combine(  # what `run` and `merge` both take
+    click.option("--baseline", type=FILE, metavar="RESULTS.json", help="Compare with these results."),
+    click.option("--base", metavar="REF", help="Take the baseline from this commit, and guard the gate."),
+    click.option("--approved", is_flag=True, help="Let a change that weakens the gate pass. Never lifts BLOCK."),
+    click.option("--notify", metavar="URL", callback=_webhook, help="Tell a Slack-style webhook of red or drift."),
+    click.option("-v", "--verbose", is_flag=True, help="Show every failure, unclipped."),
+    json_option,
+)
 
 
 @click.command("run")

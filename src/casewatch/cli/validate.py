@@ -40,15 +40,12 @@ def validate_command(targets: tuple[str, ...], examples: bool, strict: bool, as_
     chosen = choose(suites, wanted)
     if examples:
         return _validate_examples(project, suites, chosen, as_json)
-    counts = [
-        {"name": one.name, "cases": len(one.cases), "drafts": sum(c.draft for c in one.cases), "strays": one.strays}
-        for one in suites
-    ]
+    counted = [(suite, sum(case.draft for case in suite.cases)) for suite in suites]
     if as_json:
+        counts = [{"name": s.name, "cases": len(s.cases), "drafts": n, "strays": s.strays} for s, n in counted]
         print_json({"valid": True, "suites": counts})
         return 0
-    for suite in suites:
-        drafts = sum(case.draft for case in suite.cases)
+    for suite, drafts in counted:
         gated = len(suite.cases) - drafts
         say(f"{suite.name}: {plural(gated, 'case')} and {plural(drafts, 'draft')}, all valid", "green")
         for stray in suite.strays:
@@ -95,9 +92,8 @@ def validate_contract(path: str, strict: bool, as_json: bool) -> int:
     outline = outline_contract(contract) if contract else {}
     if as_json:
         findings = {"errors": [one.as_json() for one in errors], "warnings": [one.as_json() for one in warnings]}
-        print_as_is(
-            {"valid": contract is not None, "file": path, **findings} | ({"contract": outline} if outline else {})
-        )
+        report = {"valid": contract is not None, "file": path, **findings}
+        print_as_is(report | ({"contract": outline} if outline else {}))
         return int(contract is None)
     for finding in errors:
         say(str(finding.problem), "red")

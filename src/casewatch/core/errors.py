@@ -23,12 +23,17 @@ class UsageError(Exception):
         super().__init__("\n".join(map(str, self.problems)))
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest choice, or else the choices."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that was probably meant, if any is near."""
     import difflib
 
     known = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(word.casefold(), known, n=1):
-        return f'; did you mean "{known[near[0]]}"?'
-    names = sorted(known.values())
+    return next((known[near] for near in difflib.get_close_matches(word.casefold(), known, n=1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else the choices."""
+    names = sorted({choice.casefold(): choice for choice in choices}.values())
+    if (near := nearest(word, names)) is not None:
+        return f'; did you mean "{near}"?'
     return f"; choose from {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}" if names else ""

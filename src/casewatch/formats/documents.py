@@ -1,7 +1,7 @@
 """A YAML or JSON file as a value that knows its lines, and that value as a typed struct."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from types import UnionType
@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import msgspec
 import yaml
 
-from casewatch.core.errors import Problem, UsageError, suggest
+from casewatch.core.errors import Problem, UsageError, nearest, suggest
 from casewatch.core.files import read_text
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, KeyPath, Numeral, dotted, map_leaves
@@ -23,18 +23,8 @@ _Children = dict[str | int, tuple[yaml.Node, yaml.Node]]  # where each starts, a
 MOST_PROBLEMS = 1000  # in one file; the rest of it is not read
 _LINES_WITHIN = 4 * 2**20  # characters; finding lines in a larger text can take a gigabyte
 
-_PLAIN_WORDS = {
-    "`": "",
-    "Expected": "should be",
-    "array": "a list",
-    "object": "a mapping",
-    "str": "text",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    " | null": "",
-    " | ": " or ",
-}
+_PLAIN_TYPES = {"array": "a list", "object": "a mapping", "str": "text", "int": "a whole number", "float": "a number"}
+_PLAIN_WORDS = _PLAIN_TYPES | {"bool": "true or false", "Expected": "should be", "`": "", " | null": "", " | ": " or "}
 
 
 class Document:
@@ -142,21 +132,12 @@ class Document:
             return f"{subject} cannot be {excerpt(value)}{self._suggest_value(path, str(value), choices)}"
         if not error.startswith("Expected"):
             return f"{subject}: {error}" if path else error
-        wanted = re.sub(
-            r"`|\w+| \| null| \| ", lambda word: _PLAIN_WORDS.get(word[0], word[0]), error.split(", got")[0]
-        )
+        wanted = error.split(", got")[0]
+        wanted = re.sub(r"`|\w+| \| null| \| ", lambda word: _PLAIN_WORDS.get(word[0], word[0]), wanted)
         return f"{subject} {wanted}, but is {'empty' if value is None else excerpt(value, 60)}"
 
     def _suggest_value(self, path: KeyPath, value: str, choices: list[str]) -> str:
         return suggest(value, choices)
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `suggest` would name, if any is near."""
-    import difflib
-
-    known = {choice.casefold(): choice for choice in choices}
-    return next((known[near] for near in difflib.get_close_matches(word.casefold(), known, n=1)), None)
 
 
 def as_list(value: Json) -> list[Json]:

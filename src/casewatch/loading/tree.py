@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Protocol
 
 from casewatch.core import limits
-from casewatch.core.errors import Problem, UsageError
+from casewatch.core.errors import Problem, UsageError, nearest
 from casewatch.core.files import read_bytes, too_large
 from casewatch.core.git import ask_git, run_git
-from casewatch.formats.documents import nearest
 
 
 def _is_entered(folder: str) -> bool:

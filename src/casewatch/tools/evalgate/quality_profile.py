@@ -139,9 +139,8 @@ def plan_drafts(project: Project, suite: Suite, profile: Profile) -> tuple[Chang
         if old := existing.get(new.name):
             there = read_text(project.root / old.file, old.file).replace("\r\n", "\n") if old.file == file else ""
             untouched = there == _add_stamp(there.partition("\n")[2])
-            action = (
-                "promoted" if not old.draft else "unchanged" if there == text else "update" if untouched else "edited"
-            )
+            action = "unchanged" if there == text else "update" if untouched else "edited"
+            action = action if old.draft else "promoted"
         if action in ("create", "update"):
             added[file] = text.encode()
         drafts.append(Draft(new.name, old.file if old else file, action))
@@ -168,9 +167,8 @@ def propose_rules(profile: Profile, suite: Suite) -> Proposals:
         if not metric or not (latency or 0 <= value <= 1):
             found.unmeasured.append(f"{target.metric} {operator} {target.value:g}")
         elif latency or operator == "<=":
-            found.contract_rules.append(
-                {"metric": metric, "operator": operator, "baseline": "fixed", "threshold": value}
-            )
+            rule = {"metric": metric, "operator": operator, "baseline": "fixed", "threshold": value}
+            found.contract_rules.append(rule)
         elif metric == "score":
             found.gate["threshold"] = max(value, found.gate.get("threshold", 0), suite.gate.threshold or 0)
         else:

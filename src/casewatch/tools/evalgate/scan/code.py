@@ -34,7 +34,7 @@ FEATURES = {key: f'sets "{key}"' for key in ("tools", "response_format")}  # in 
 
 class Function(NamedTuple):
     file: str
-    line: int
+    place: str  # FILE:LINE
     name: str  # with its class, for a method
     parameter: str | None  # where a call needs just this one, and the function can be called as a system
     calls: frozenset[str]  # last names only
@@ -71,7 +71,8 @@ def python_code(file: str, text: str) -> tuple[list[Observation], list[Function]
                 seen.append(Observation("route", file, statement.decorator_list[0].lineno, POST + route))
             calls = frozenset(_dotted(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call))
             parameter = None if owner else _only_parameter(statement, nodes)
-            functions.append(Function(file, statement.lineno, owner + statement.name, parameter, calls, asks, route))
+            place = f"{file}:{statement.lineno}"
+            functions.append(Function(file, place, owner + statement.name, parameter, calls, asks, route))
     if not any(one.kind == "model_call" for one in seen):
         seen = [one for one in seen if one.kind != "feature"]
     return sorted(set(seen), key=lambda one: (one.line, one.kind, one.what)), functions
@@ -109,10 +110,8 @@ def _facts(nodes: list[ast.AST]) -> Iterator[tuple[Kind, int, str]]:
                 yield "model_call", node.lineno, f"{name}()"
             elif name.endswith(("post", "Request")) and node.args and (url := _ENDPOINT.fullmatch(_text(node.args[0]))):
                 yield "model_call", node.lineno, f"{name}() to /{url[1]}"
-            elif name.endswith(("getenv", "environ.get")) and _IS_MODEL.fullmatch(
-                default := _text(node.args[-1] if node.args else None)
-            ):
-                yield "model", node.lineno, default
+            elif name.endswith(("getenv", "environ.get")) and node.args and _IS_MODEL.fullmatch(_text(node.args[-1])):
+                yield "model", node.lineno, _text(node.args[-1])
         elif isinstance(node, ast.keyword | ast.Assign | ast.AnnAssign) and node.value:
             target = node.arg or "" if isinstance(node, ast.keyword) else _target(node)
             text = _text(node.value)

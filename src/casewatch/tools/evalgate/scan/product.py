@@ -19,7 +19,9 @@ from casewatch.tools.evalgate.scan.code import FEATURES, Function
 from casewatch.tools.evalgate.scan.reading import SourceFiles
 from casewatch.tools.evalgate.scan.survey import Survey, survey
 
-FILE = "casewatch.product.json"
+Confidence = Literal["high", "medium", "low"]
+
+PRODUCT_FILE = "casewatch.product.json"
 _KEPT = 50  # observations of one kind
 _TAKES_A_QUESTION = re.compile(r"question|query|prompt|text|message|input|ticket|request|content")
 _ANSWERS = re.compile(
@@ -40,7 +42,7 @@ _QUESTIONS = {
 class Guess(Struct, frozen=True):
     about: Literal["description", "system", "risk"]
     what: str
-    confidence: Literal["high", "medium", "low"]
+    confidence: Confidence
     evidence: list[str]  # each FILE:LINE
     init: str | None = None
 
@@ -65,14 +67,14 @@ class Scan(NamedTuple):
 def scan_product(folder: Path, given: dict[str, str | None], save: bool) -> Scan:
     """`given` is what a person now confirms."""
     remember_environment(os.environ)
-    before = read_struct(folder / FILE, Context).confirmed if (folder / FILE).exists() else {}
+    before = read_struct(folder / PRODUCT_FILE, Context).confirmed if (folder / PRODUCT_FILE).exists() else {}
     confirmed = before | {field: text.strip() for field, text in given.items() if text and text.strip()}
     found = survey(files := SourceFiles(folder))
     by_kind = {kind: [one for one in found.observed if one.kind == kind] for kind in get_args(Kind)}
     kept = [one for seen in by_kind.values() for one in seen[:_KEPT]]
     context = Context(1, confirmed, kept, make_guesses(found, confirmed))
     if save:
-        write_whole(folder / FILE, msgspec.json.format(msgspec.json.encode(context)) + b"\n")
+        write_whole(folder / PRODUCT_FILE, msgspec.json.format(msgspec.json.encode(context)) + b"\n")
     return Scan(context, by_kind, files, choose_question(confirmed, found), confirmed != before)
 
 
@@ -80,7 +82,7 @@ def make_guesses(found: Survey, confirmed: Mapping[str, str]) -> list[Guess]:
     made = []
     if "description" not in confirmed and (said := found.product.get("description")):
         made.append(Guess("description", said.what, "high" if said.kind == "manifest" else "medium", [said.place]))
-    made += sorted(_systems(found), key=lambda guess: ("high", "medium", "low").index(guess.confidence))[:2]
+    made += sorted(_systems(found), key=lambda guess: get_args(Confidence).index(guess.confidence))[:2]
     for feature, risk in _RISKS.items():
         if places := [one.place for one in found.observed if one.what == feature]:
             made.append(Guess("risk", risk, "medium", places[:2]))
@@ -110,29 +112,21 @@ def _systems(found: Survey) -> Iterator[Guess]:
     # The outermost function is the product, with its retrieval and its rules; an inner one is only the model.
     if function := max(fitting, key=lambda f: (bool(_ANSWERS.search(f.name)), reaching[f]), default=None):
         how = "leads to a model call" if reaching[function] else "calls a model"
-        sure = _ANSWERS.search(function.name)
-        yield Guess(
-            "system",
-            f"{function.name}({function.parameter}) takes one input and {how}.",
-            "low" if not sure or (commands and len(fitting) > 3) else "high" if len(fitting) == 1 else "medium",
-            [f"{function.file}:{function.line}"],
-            _init("python", f"{_module(function.file)}:{function.name}"),
-        )
+        doubtful = not _ANSWERS.search(function.name) or (commands and len(fitting) > 3)
+        confidence: Confidence = "low" if doubtful else "high" if len(fitting) == 1 else "medium"
+        what = f"{function.name}({function.parameter}) takes one input and {how}."
+        init = _init("python", f"{_module(function.file)}:{function.name}")
+        yield Guess("system", what, confidence, [function.place], init)
     if commands and (calls or any(one.what.startswith(DEPENDS_ON) for one in found.observed)):
         name = found.product["name"].what if "name" in found.product else ""
         command = next((one for one in commands if one.what.split()[0] == name), commands[0])
         word = command.what.split()[0]
         what = f"The command {word}, if it can answer from stdin alone; then set `stdin: text` in _suite.yaml."
         yield Guess("system", what, "medium", [command.place], _init("command", word))
-    served = [
-        (f"{f.file}:{f.line}", f.route) for f in reaching if f.route and (f.asks_model or _ANSWERS.search(f.route))
-    ]
+    served = [(f.place, f.route) for f in reaching if f.route and (f.asks_model or _ANSWERS.search(f.route))]
     callers = {place.rpartition(":")[0] for place in calls if ".py:" not in place}
-    served += [
-        (one.place, one.what.removeprefix(POST))
-        for one in found.observed
-        if one.kind == "route" and one.file in callers
-    ]
+    routes = (one for one in found.observed if one.kind == "route" and one.file in callers)
+    served += [(one.place, one.what.removeprefix(POST)) for one in routes]
     if route := next(((place, path) for place, path in served if not re.search(r"[{<:\[]|\.\.\.", path)), None):
         what = f"POST {route[1]} seems to reach a model. The port, any prefix and the `body` are for you to set."
         yield Guess("system", what, "medium", [route[0]], _init("http", f"http://localhost:8000{route[1]}"))

@@ -18,6 +18,7 @@ _LIBRARIES = re.compile(
     r"(?i)(openai|anthropic|litellm|ollama|ai|cohere|mistralai|groq|dspy|instructor|transformers|google-genai"
     r"|google-generativeai|pydantic-ai|(langchain|langgraph|llama[-_]index|@ai-sdk|@anthropic-ai|@langchain)[\w/-]*)(?![\w-])"
 )
+_NOT_PROSE = re.compile(r"\s*([#|<]|\[!|!\[|\.\. |[=-]{3}|$)")
 _MARKUP = re.compile(r"!\[[^\]]{0,200}\]\([^)]{0,500}\)|<[^>]{0,500}>|\]\([^)]{0,500}\)|[\[\]*`]")
 
 
@@ -57,9 +58,7 @@ def _readme(name: str, text: str) -> Iterator[Observation]:
     text = re.sub(r"(?s)<!--.*?-->|```.*?```", lambda hidden: "\n" * hidden[0].count("\n"), text[:20_000])
     for paragraph in text.split("\n\n"):
         lines = paragraph.split("\n")
-        prose = [
-            (n, one) for n, one in enumerate(lines, line) if not re.match(r"\s*([#|<]|\[!|!\[|\.\. |[=-]{3}|$)", one)
-        ]
+        prose = [(number, one) for number, one in enumerate(lines, line) if not _NOT_PROSE.match(one)]
         words = _MARKUP.sub("", " ".join(one for _, one in prose))
         if len(re.findall(r"\b[^\W\d]{2,}\b", words)) >= 5:
             yield Observation("readme", name, prose[0][0], short(words, 200))
