@@ -132,3 +132,8 @@ def test_an_experiment_is_named_as_one(desk):
     desk.write("results.json", {"schema": 1, "status": "PASS", "classification": "experiment", "suites": suites})
     desk.contract("score >= 1")
     assert "was an experiment" in desk.check().json["notes"][0]
+
+
+def test_results_of_the_first_release_are_still_read():
+    (result, *_) = load_results(Path(__file__).parents[1] / "samples" / "v1" / "results.json")
+    assert 0 <= result.metrics["score"] <= 1

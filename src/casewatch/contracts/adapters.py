@@ -13,7 +13,7 @@ from casewatch.contracts.model import EvalResult, Name
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.results import SCHEMA
 from casewatch.core.rules import Metric
-from casewatch.core.statistics import percentile
+from casewatch.core.statistics import mean, percentile
 from casewatch.core.values import Json, KeyPath, is_number
 from casewatch.formats.documents import Document
 
@@ -106,24 +106,19 @@ def refuse_unfinished_run(document: Document) -> None:
 
 def _casewatch(item: _Item) -> list[EvalResult]:
     run = item.read(_Run)
-    if run.schema != SCHEMA:
-        message = f"has schema {run.schema}, and this casewatch reads schema {SCHEMA}"
+    if not 1 <= run.schema <= SCHEMA:  # what is read here is the same in all of them
+        message = f"has schema {run.schema}, and this casewatch reads schemas 1 to {SCHEMA}"
         raise UsageError(Problem(message, item.document.file))
     notes: tuple[str, ...] = () if run.status == "PASS" else (f"the run's own verdict was {run.status}",)
     if run.classification == "experiment":
         notes += ("the run was an experiment, with other settings than its suite's",)
-    return [
-        EvalResult(
-            suite.name,
-            dict(suite.metrics) if suite.total else {},  # a suite of drafts alone has no score
-            run.id,
-            run.started,
-            notes=notes,
-            # A tag may be called "errors", and `max_cost` is the score of a check.
-            scores=tuple(name for name in suite.metrics if name.startswith(("tag.", "max_"))),
-        )
-        for suite in run.suites
-    ] or [EvalResult("eval", {}, empty="the run has no suites")]
+    results = []
+    for suite in run.suites:
+        metrics: dict[str, Metric] = dict(suite.metrics) if suite.total else {}  # drafts alone have no score
+        # A tag may be called "errors", and `max_cost` is the score of a check.
+        scores = tuple(name for name in suite.metrics if name.startswith(("tag.", "max_")))
+        results.append(EvalResult(suite.name, metrics, run.id, run.started, notes=notes, scores=scores))
+    return results or [EvalResult("eval", {}, empty="the run has no suites")]
 
 
 class _PromptfooRow(Struct, rename="camel"):
@@ -155,10 +150,10 @@ def _promptfoo(item: _Item) -> list[EvalResult]:
     if not rows:
         return [EvalResult("promptfoo", {}, empty="the file has no results")]
     named = _group_values(pair for row in rows for pair in (row.named_scores or {}).items())
-    metrics = {f"avg_{key}": _mean(scores) for key, scores in named.items()}
+    metrics = {f"avg_{key}": mean(scores) for key, scores in named.items()}
     metrics |= _rates(sum(row.success for row in rows), len(rows), "tests")
     own = _group_values((key, getattr(row, key)) for row in rows for key in ("score", "latency_ms", "cost"))
-    metrics |= {f"avg_{key}": _mean(values) for key, values in own.items()}
+    metrics |= {f"avg_{key}": mean(values) for key, values in own.items()}
     if scores := own.get("score"):
         metrics |= {"min_score": min(scores), "max_score": max(scores)}
     if latencies := sorted(own.get("latency_ms", ())):
@@ -200,15 +195,14 @@ def _langsmith(item: _Item) -> list[EvalResult]:
     scores = _group_values((one.key, one.score) for row in run.results for one in row.feedback or ())
     averaged = {key: values for key, values in scores.items() if not given.get(key)}
     averaged |= _group_values(("execution_time", row.execution_time) for row in run.results)
-    metrics: dict[str, Metric] = {**given, **{f"avg_{key}": _mean(values) for key, values in averaged.items()}}
+    metrics: dict[str, Metric] = {**given, **{f"avg_{key}": mean(values) for key, values in averaged.items()}}
     if "execution_time" in averaged:
         metrics["total_examples"] = len(run.results)
     if run.examples is not None:
         metrics["dataset_size"] = len(run.examples)
     run_id, rows = (run.run_metadata or {}).get("run_name"), len(run.results)
-    return [
-        EvalResult(run.name or "langsmith", metrics, run_id, rows=rows or None, skipped=_count_skipped(averaged, rows))
-    ]
+    skipped = _count_skipped(averaged, rows)
+    return [EvalResult(run.name or "langsmith", metrics, run_id, rows=rows or None, skipped=skipped)]
 
 
 class _OpenEvalsRow(Struct):
@@ -250,7 +244,7 @@ def _openevals(item: _Item) -> list[EvalResult]:
     scores = _group_values(pair for row in run.results for pair in (row.scores or {}).items())
     scores = {key: values for key, values in scores.items() if not (metrics.get(key) or metrics.get(f"avg_{key}"))}
     for key, values in scores.items():
-        metrics |= {f"avg_{key}": _mean(values), f"min_{key}": min(values), f"max_{key}": max(values)}
+        metrics |= {f"avg_{key}": mean(values), f"min_{key}": min(values), f"max_{key}": max(values)}
     skipped = _count_skipped(scores, rows)
     if "pass_rate" not in metrics and (verdicts := [row.passed for row in run.results if row.passed is not None]):
         metrics |= _rates(sum(verdicts), len(verdicts), "examples")
@@ -277,10 +271,6 @@ def _group_values(pairs: Iterable[tuple[str, float | None]]) -> dict[str, list[f
 
 def _count_skipped(averaged: dict[str, list[float]], rows: int) -> dict[str, int]:
     return {f"avg_{key}": rows - len(values) for key, values in averaged.items() if len(values) < rows}
-
-
-def _mean(values: list[float]) -> float:
-    return math.fsum(values) / len(values)
 
 
 def _rates(passed: int, total: int, noun: str) -> dict[str, float]:

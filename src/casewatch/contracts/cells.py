@@ -5,15 +5,18 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeAlias
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 from casewatch.contracts.model import Aggregate
 from casewatch.core.rules import Metric
-from casewatch.core.statistics import percentile
+from casewatch.core.statistics import mean, percentile
 
 Cell: TypeAlias = Metric | None
 
 RATES = ("pass_rate", "fail_rate")
+_first, _last = itemgetter(0), itemgetter(-1)
+_OF_NUMBERS: dict[str, Any] = {"avg": mean, "sum": math.fsum, "min": min, "max": max, "first": _first, "last": _last}
 _PASSING = frozenset(("success", "pass", "passed", "true", "1", "yes", "ok"))
 _WORDS = {"": None, "null": None, "true": True, "false": False}
 _PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?\b)")
@@ -25,8 +28,7 @@ _ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord(
 
 
 class AmbiguousNumber(ValueError):
-    def __init__(self, cell: str) -> None:
-        self.cell = cell
+    """Its message is the cell."""
 
 
 def csv_value(text: str) -> Cell:
@@ -110,18 +112,8 @@ class ColumnValues:
                 return self.passing / self.filled
             case "fail_rate":
                 return (self.filled - self.passing) / self.filled
-            case "avg":
-                return math.fsum(numbers) / len(numbers)
-            case "sum":
-                return math.fsum(numbers)
-            case "min":
-                return min(numbers)
-            case "max":
-                return max(numbers)
-            case "first":
-                return numbers[0]
-            case "last":
-                return numbers[-1]
+        if aggregate in _OF_NUMBERS:
+            return float(_OF_NUMBERS[aggregate](numbers))
         return percentile(sorted(numbers), int(aggregate[1:]))
 
 

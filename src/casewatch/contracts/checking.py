@@ -24,7 +24,7 @@ from casewatch.core.values import encode
 Paths: TypeAlias = str | Path | Sequence[str | Path]
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
+class Verdict(Struct, frozen=True):
     status: Status
     summary: str
     decisions: tuple[Decision, ...]  # one for each contract, before any review
@@ -76,10 +76,8 @@ def check(
     raised = [signal for path, text, _ in signal_files for signal in parse_signals(text, path)]
     current, eval_hash = _read(results, parsed, adapter)
     earlier, baseline_hash = _read(baseline, parsed, None)
-    decisions = [
-        evaluate(contract, own, before, raised, environment, allow_missing_baseline)
-        for contract, own, before in zip(parsed, current, earlier, strict=True)
-    ]
+    views = zip(parsed, current, earlier, strict=True)
+    decisions = [evaluate(*view, raised, environment, allow_missing_baseline) for view in views]
     inputs = Inputs(
         policy_hash=joint_hash([sha256 for *_, sha256 in contract_files]),
         eval_hash=eval_hash,
@@ -95,21 +93,15 @@ def check(
     review, stale = find_review(_as_paths(reviews), inputs)
     if review and status == "BLOCK" and review.decision == "approved":
         notes.append(f"{review.by} approved this, but no approval lifts a BLOCK")
-    reviewed: Status = (
-        status if not review or status == "BLOCK" else "PASS" if review.decision == "approved" else "BLOCK"
-    )
-    if review and reviewed != status:
+    if not review and status == "REQUIRES_APPROVAL":
+        notes += stale
+    if status == "BLOCK" or (review and review.decision == "approved" and status == "PASS"):
+        review = None  # it changes nothing
+    if review:
+        status = "PASS" if review.decision == "approved" else "BLOCK"
         summary = f"{review.decision} by {review.by}: {review.reason} ({summary})"
-    return Verdict(
-        status=reviewed,
-        summary=summary,
-        decisions=tuple(decisions),
-        inputs=inputs,
-        evidence=tuple(map(str, (*contracts, *results, *baseline, *signals))),
-        review=review if reviewed != status else None,
-        notes=(*notes, *(stale if status == "REQUIRES_APPROVAL" and not review else ())),
-        evaluated_at=now(),
-    )
+    evidence = tuple(map(str, (*contracts, *results, *baseline, *signals)))
+    return Verdict(status, summary, tuple(decisions), inputs, evidence, review, tuple(notes), now())
 
 
 def _as_paths(paths: Paths) -> list[str]:

@@ -13,7 +13,7 @@ from casewatch.core.values import Json
 WHOLE_EVAL = "*"  # stands for the metric, where the eval itself is missing
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class Outcome(Struct, frozen=True):
     """One rule, applied to one result."""
 
     eval_name: str
@@ -41,7 +41,7 @@ class PolicyStep(Struct, frozen=True):
     reason: str | None = None  # the contract's own words, for a rule that matched
 
 
-class Decision(Struct, frozen=True, kw_only=True):
+class Decision(Struct, frozen=True):
     contract: Contract
     environment: str
     status: Status

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
@@ -91,12 +91,11 @@ def diff_results(
     gone = MetricChange(WHOLE_EVAL, "present", None, None, "regressed")
     changes |= {name: [gone] for name in before if name not in after}
     counts = Counter(change.direction for listed in changes.values() for change in listed)
-    directions: tuple[Direction, ...] = ("regressed", "improved", "new", "unchanged")
     moved = {name: tuple(one for one in listed if one.direction != "unchanged") for name, listed in changes.items()}
     return ResultsDiff(
         identical=not any(moved.values()),
-        summary=", ".join(f"{counts[one]:,} {one}" for one in directions if counts[one]) or "no metrics",
-        stats={direction: counts[direction] for direction in directions},
+        summary=", ".join(f"{counts[one]:,} {one}" for one in get_args(Direction) if counts[one]) or "no metrics",
+        stats={direction: counts[direction] for direction in get_args(Direction)},
         diffs=tuple(EvalChanges(name, listed) for name, listed in moved.items() if listed),
     )
 
@@ -105,12 +104,8 @@ def _senses(contract: Contract | None, eval_name: str) -> dict[str, str]:
     """For each metric that the contract bounds on one side only, "<" where lower is better and ">" where higher is."""
     if contract is None:
         return {}
-    bounds = {
-        (rule.metric, rule.operator[0])
-        for one in contract.required_evals
-        if one.name == eval_name
-        for rule in one.rules
-    }
+    own = (required for required in contract.required_evals if required.name == eval_name)
+    bounds = {(rule.metric, rule.operator[0]) for required in own for rule in required.rules}
     for _, rule in policy_rules(contract):
         if when := rule.when.eval:
             sense = when.operator[0]
@@ -124,7 +119,6 @@ def _sense_of(metric: str) -> str:
 
 
 def _change(metric: str, previous: Metric | None, current: Metric | None, sense: str) -> MetricChange:
-    delta = difference(current, previous)
     direction: Direction = "regressed"
     if previous is None:
         direction = "new"
@@ -132,7 +126,7 @@ def _change(metric: str, previous: Metric | None, current: Metric | None, sense:
         direction = "unchanged"
     elif holds(current, "<" if sense == "<" else ">", previous):
         direction = "improved"
-    return MetricChange(metric, previous, current, delta, direction)
+    return MetricChange(metric, previous, current, difference(current, previous), direction)
 
 
 def _number_repeats(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
@@ -155,11 +149,7 @@ def diff_contracts(previous: Contract, current: Contract) -> ContractDiff:
 def _fields(value: Json) -> Json:
     if isinstance(value, msgspec.Struct):
         fields = ((field.encode_name, getattr(value, field.name)) for field in msgspec.structs.fields(value))
-        return {
-            camel(key): _key_by_name(key, item)
-            for key, item in fields
-            if item is not msgspec.UNSET and item is not None
-        }
+        return {camel(key): _key_by_name(key, item) for key, item in fields if item not in (msgspec.UNSET, None)}
     return {key: _fields(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 

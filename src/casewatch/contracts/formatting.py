@@ -71,9 +71,8 @@ def _explanation(decision: Decision, verbose: bool) -> Iterator[TextLine]:
         yield TextLine(f"\nPolicy, in {decision.environment}")
         for step in decision.policy:
             effect = "" if step.result == "no match" else f", {step.status}"
-            yield TextLine(
-                f"  [{step.result}{effect}] {step.rule}: {step.explanation}", _COLOURS[step.status] if effect else None
-            )
+            text = f"  [{step.result}{effect}] {step.rule}: {step.explanation}"
+            yield TextLine(text, _COLOURS[step.status] if effect else None)
     for title, results in (("Results", decision.results), ("Baseline", decision.baselines)):
         yield TextLine(f"\n{title}{'' if results else ': none'}")
         for result in results:

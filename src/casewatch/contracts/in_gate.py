@@ -12,13 +12,11 @@ from casewatch.contracts.parsing import policy_rules
 from casewatch.core.results import Status, worst
 from casewatch.core.rules import holds
 
+Metrics = dict[str, float]
+
 
 def judge_suite(
-    contract: Contract,
-    suite: str,
-    metrics: dict[str, float],
-    previous: dict[str, float] | None,
-    main: dict[str, float] | None,
+    contract: Contract, suite: str, metrics: Metrics, previous: Metrics | None, main: Metrics | None
 ) -> list[tuple[Status, str]]:
     """A status and a message for each violation, and for each policy rule that stands in the way.
 
@@ -77,11 +75,8 @@ def _implies(new: Rule, old: Rule) -> bool:
     # Neither rule changes its answer between two edges, so a value on each and in each gap stands for all.
     reach = 1 + max(map(abs, edges))
     gaps = ((low + high) / 2 for low, high in zip([edges[0] - reach, *edges], [*edges, edges[-1] + reach], strict=True))
-    return all(
-        holds(value, old.operator, centres[1], old.tolerance)
-        for value in (*edges, *gaps)
-        if holds(value, new.operator, centres[0], new.tolerance)
-    )
+    allowed = (value for value in (*edges, *gaps) if holds(value, new.operator, centres[0], new.tolerance))
+    return all(holds(value, old.operator, centres[1], old.tolerance) for value in allowed)
 
 
 def _policy_effect(contract: Contract) -> object:

@@ -40,30 +40,18 @@ def judge(contract: Contract, evidence: Evidence, environment: str | None = None
     empty = [Problem(result.empty, result.file) for result in evidence.results if result.empty]
     if status == "PASS" and (empty or not evidence.results):
         raise UsageError(*empty or [Problem("there are no results to check")])
-    return Decision(
-        contract=contract,
-        environment=environment,
-        status=status,
-        summary=_summary(outcomes, steps, status),
-        outcomes=tuple(outcomes),
-        policy=tuple(steps),
-        results=tuple(evidence.results),
-        baselines=tuple(evidence.previous),
-        signals=tuple(evidence.signals),
-    )
+    summary = _summary(outcomes, steps, status)
+    results, baselines, signals = tuple(evidence.results), tuple(evidence.previous), tuple(evidence.signals)
+    return Decision(contract, environment, status, summary, tuple(outcomes), tuple(steps), results, baselines, signals)
 
 
 def _apply(required: RequiredEval, contract: Contract, evidence: Evidence) -> Iterator[Outcome]:
     results = evidence.named(required.name)
     if not results:
         names = (result.eval_name for result in evidence.results if not result.empty)
-        yield Outcome(
-            eval_name=required.name,
-            rule=Rule(WHOLE_EVAL, "==", "fixed"),
-            action=max(map(contract.action, required.rules), key=_MILDEST_FIRST.index),
-            met=False,
-            explanation=f'no results are named "{required.name}"{suggest(required.name, names)}',
-        )
+        action = max(map(contract.action, required.rules), key=_MILDEST_FIRST.index)
+        explanation = f'no results are named "{required.name}"{suggest(required.name, names)}'
+        yield Outcome(required.name, Rule(WHOLE_EVAL, "==", "fixed"), action, met=False, explanation=explanation)
     for rule in required.rules:
         for result in results:
             yield _outcome(rule, contract.action(rule), result, evidence)
@@ -89,28 +77,16 @@ def _outcome(rule: Rule, action: Action, result: EvalResult, evidence: Evidence)
             explanation += f" ({rule.baseline}{change}{allowed})"
         if delta is None and not met and rule.operator not in ("==", "!="):
             explanation += ": only numbers have an order"
-    return Outcome(
-        eval_name=result.eval_name,
-        rule=rule,
-        action=action,
-        met=met,
-        explanation=explanation,
-        actual=actual,
-        reference=reference,
-        delta=None if rule.baseline == "fixed" else delta,
-        file=result.file,
-    )
+    delta = None if rule.baseline == "fixed" else delta
+    return Outcome(result.eval_name, rule, action, met, explanation, actual, reference, delta, result.file)
 
 
 def _summary(outcomes: Sequence[Outcome], steps: Sequence[PolicyStep], status: Status) -> str:
     unmet = [outcome for outcome in outcomes if not outcome.met]
     warnings = sum(outcome.action == "warn" for outcome in unmet)
-    parts = [
-        plural(count, noun) for count, noun in ((len(unmet) - warnings, "violation"), (warnings, "warning")) if count
-    ]
+    counts = {"violation": len(unmet) - warnings, "warning": warnings}
+    parts = [plural(count, noun) for noun, count in counts.items() if count]
     if outcomes and not unmet:
         parts.append(f"{plural(len(outcomes), 'rule')} met")
-    deciding = [
-        step.reason or step.explanation for step in steps if step.result != "no match" and step.status == status
-    ]
+    deciding = [one.reason or one.explanation for one in steps if one.result != "no match" and one.status == status]
     return "; ".join(parts + deciding[:1]) or "no policy rule matched"

@@ -18,12 +18,7 @@ Aggregate: TypeAlias = Literal[
 ]
 
 STANDARD_ENVIRONMENTS = ("development", "staging", "production")
-STATUS: dict[Action | PolicyAction, Status] = {
-    "pass": "PASS",
-    "warn": "PASS",
-    "require_approval": "REQUIRES_APPROVAL",
-    "block": "BLOCK",
-}
+STATUS: dict[str, Status] = {"pass": "PASS", "warn": "PASS", "require_approval": "REQUIRES_APPROVAL", "block": "BLOCK"}
 
 
 class _Part(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -56,18 +56,16 @@ def _decision_json(decision: Decision) -> Json:
         "environment": decision.environment,
         "message": contract.on_violation.message if decision.violations else None,
         "violations": [_outcome_json(outcome, decision) for outcome in decision.violations],
-        "evals": [
-            {
-                "name": name,
-                "status": worst(one.status for one in outcomes),
-                "rules": [_rule_json(one) | _outcome_json(one, decision) | {"passed": one.met} for one in outcomes],
-            }
-            for name, outcomes in evals.items()
-        ],
+        "evals": [_eval_json(name, outcomes, decision) for name, outcomes in evals.items()],
         "policy": [{"contract": contract.name, **msgspec.structs.asdict(step)} for step in decision.policy],
         "notes": file_notes(decision),
         "results": decision.results,
     }
+
+
+def _eval_json(name: str, outcomes: list[Outcome], decision: Decision) -> Json:
+    rules = [_rule_json(one) | _outcome_json(one, decision) | {"passed": one.met} for one in outcomes]
+    return {"name": name, "status": worst(one.status for one in outcomes), "rules": rules}
 
 
 def _rule_json(outcome: Outcome) -> dict[str, Json]:
@@ -118,14 +116,12 @@ def check_and_record(check: Callable[[], Verdict], record: str | None, junit: st
         verdict = check()
     except UsageError as error:
         # An earlier PASS must not stay behind as though it were this check's.
+        failure = DecisionRecord(commit=commit(), decision="ERROR", reason=str(error), timestamp=now())
         with suppress(OSError):
-            save(
-                DecisionRecord(commit=commit(), decision="ERROR", reason=str(error), timestamp=now()), record or RECORD
-            )
+            save(failure, record or RECORD)
             if junit:
-                write_whole(
-                    Path(junit), junit_xml([JunitSuite("casewatch", [JunitCase("check", "error", str(error))])])
-                )
+                suite = JunitSuite("casewatch", [JunitCase("check", "error", str(error))])
+                write_whole(Path(junit), junit_xml([suite]))
         raise
     if junit:
         write_whole(Path(junit), verdict_junit(verdict))

@@ -74,9 +74,8 @@ def _results(text: io.TextIOWrapper, path: str, sources: Sources, adapter: str |
         refuse_unfinished_run(document)
         return summarise(json_table(document.value, source, path)) if source else adapt(document, adapter)
     if source is None:
-        raise Unrecognised(
-            Problem(f"to read {kind.upper()}, a contract must list its columns under sources.{kind}", path)
-        )
+        message = f"to read {kind.upper()}, a contract must list its columns under sources.{kind}"
+        raise Unrecognised(Problem(message, path))
     lines: Iterator[str] = chain(head, text)
     return summarise((csv_table if kind == "csv" else jsonl_table)(lines, source, path))
 

@@ -65,8 +65,8 @@ class _Group:
             try:
                 values.add(cells)
             except AmbiguousNumber as error:
-                message = f'{excerpt(error.cell)} in the column "{column.column}" can be read as more than one number'
-                line = _line(rows[list(convert(column.column)).index(error.cell)])
+                message = f'{excerpt(str(error))} in the column "{column.column}" can be read as more than one number'
+                line = _line(rows[list(convert(column.column)).index(str(error))])
                 raise UsageError(Problem(f"{message}; write it as in 1250 or 1.25", self.table.file, line)) from None
             except OverflowError:
                 raise self._not_finite(column) from None

@@ -8,6 +8,10 @@ Z_95 = 1.959963984540054
 _DRAWS = 4000
 
 
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
 def percentile(ordered: Sequence[float], p: int) -> float:
     """Nearest rank, of values in ascending order."""
     return ordered[max(-(-p * len(ordered) // 100), 1) - 1]
