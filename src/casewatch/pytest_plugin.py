@@ -177,9 +177,8 @@ def _test_case(result: Result, judged: SuiteResult | None) -> None:
     if result.draft or (judged and judged.status == "PASS"):
         pytest.xfail(_inert(f"{'a draft' if result.draft else 'the gate allows it'}: {why}"))
     # The first line is the one that pytest's summary shows.
-    pytest.fail(
-        _inert("\n".join([why.partition("\n")[0], phrases.lay_out(phrases.case_fields(result))])), pytrace=False
-    )
+    lines = [why.partition("\n")[0], phrases.lay_out(phrases.case_fields(result))]
+    pytest.fail(_inert("\n".join(lines)), pytrace=False)
 
 
 def _is_gated(suite: Suite) -> bool:

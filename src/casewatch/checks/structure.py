@@ -27,9 +27,8 @@ def _read_number(text: str) -> float | int:
     """The one number in a text. Of several, none is picked: that could pass a wrong answer."""
     found = {re.sub("[$€£]", "", number).replace("−", "-").replace("–", "-") for number in _NUMBER.findall(text)}
     if len(found) != 1:
-        raise Unreadable(
-            f"has {'several numbers; choose one with `extract`' if found else 'no number'}: {excerpt(text)}"
-        )
+        fault = "several numbers; choose one with `extract`" if found else "no number"
+        raise Unreadable(f"has {fault}: {excerpt(text)}")
     (number,) = found
     if not _WELL_FORMED.fullmatch(number) or len(number) > 200 or _SCALED.search(text):
         raise Unreadable(f"has a number that is not written like 1,250.00: {excerpt(text)}")
@@ -47,13 +46,11 @@ def a_number(value: Json) -> float:
 @check(a_number)
 def number(answer: Answer, expected: float, *, tolerance: Annotated[float, msgspec.Meta(ge=0)] = 0) -> Score:
     actual = _read_number(answer.text)
-    rounding = (
-        4 * math.ulp(max(abs(actual), abs(expected))) if isinstance(actual - expected + (tolerance or 0), float) else 0
-    )
+    inexact = isinstance(actual - expected + (tolerance or 0), float)
+    rounding = 4 * math.ulp(max(abs(actual), abs(expected))) if inexact else 0
     close = abs(actual - expected) <= tolerance + rounding
-    return Score(
-        close, f"is {actual}" if close else f"is {actual}, not {expected}{f' ± {tolerance:g}' if tolerance else ''}"
-    )
+    wanted = f"{expected} ± {tolerance:g}" if tolerance else expected
+    return Score(close, f"is {actual}" if close else f"is {actual}, not {wanted}")
 
 
 @check(None, "scalar")
@@ -127,6 +124,5 @@ def structured(value: Json) -> Json:
 @check(structured, "graded")
 def fields(answer: Answer, expected: Json) -> Score:
     faults, count = wrong_fields(expected, answer.data), sum(1 for _ in leaves(expected))
-    return Score(
-        1 - len(faults) / count, "; ".join([f"{count - len(faults)} of {count} fields are right", *faults[:8]])
-    )
+    reason = "; ".join([f"{count - len(faults)} of {count} fields are right", *faults[:8]])
+    return Score(1 - len(faults) / count, reason)

@@ -40,15 +40,14 @@ def texts(value: Json) -> list[str]:
 def bounds(value: Json) -> dict[str, float]:
     if type(value) is int:
         value = {"min": value, "max": value}
-    if not (
-        isinstance(value, dict) and value and value.keys() <= {"min", "max"} and all(map(is_number, value.values()))
-    ):
+    keys = value.keys() if isinstance(value, dict) else set()
+    if not (keys and keys <= {"min", "max"} and all(map(is_number, value.values()))):
         raise ValueError("should be like {min: 5, max: 50}")
     if value.get("min", 0) > value.get("max", float("inf")):
         raise ValueError("has a min above its max")
     if min(value.values()) < 0 or value == {"min": 0}:
         raise ValueError("needs a min above 0 or a max, and neither may be negative")
-    return value
+    return dict(value)
 
 
 def pattern(value: Json) -> str:

@@ -47,6 +47,5 @@ def iou(answer: Answer, expected: list[dict[str, Json]]) -> Score:
             overlaps.append(overlap)
     count = len(overlaps) + len(missed) + len(surplus)
     score = min(sum(overlaps) / count, 1.0) if count else 1.0
-    return Score(
-        score, f"has a mean IoU of {score:.2f}: {len(overlaps)} matched, {len(missed)} missed, {len(surplus)} surplus"
-    )
+    counts = f"{len(overlaps)} matched, {len(missed)} missed, {len(surplus)} surplus"
+    return Score(score, f"has a mean IoU of {score:.2f}: {counts}")

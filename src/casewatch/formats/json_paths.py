@@ -26,10 +26,8 @@ def compile_path(path: str) -> Any:
     try:
         return jmespath.compile(path)
     except ValueError:
-        message = (
-            f'cannot be "{path}", which is not a JMESPath; write it like reply.text, items[0].name or "odd-key".id'
-        )
-        raise ValueError(message) from None
+        fix = 'write it like reply.text, items[0].name or "odd-key".id'
+        raise ValueError(f'cannot be "{path}", which is not a JMESPath; {fix}') from None
 
 
 def select(value: Json, path: str) -> Json:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
@@ -16,13 +16,15 @@ from casewatch.core.values import Json, normal
 from casewatch.formats.documents import json_problem
 from casewatch.formats.json_text import parse_json
 
+CsvRows: TypeAlias = Iterator[tuple[int, list[str]]]  # the first line of each row, and its cells
+
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 20  # lines; above the header there may be a title, or Excel's "sep=;"
 
 
 class Table(NamedTuple):
     header: list[str]  # trimmed, otherwise as typed
-    rows: Iterator[tuple[int, list[str]]]  # the first line of each row, and a cell for each column
+    rows: CsvRows  # each with a cell for each column
     delimiter: str
     line: int  # of the header
 
@@ -37,14 +39,12 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", normal(name).casefold())
 
 
-def read_csv(
-    lines: Iterable[str], name: str, wanted: Collection[str], delimiters: str = DELIMITERS, quote: str = '"'
-) -> Table:
+def read_csv(lines: Iterable[str], name: str, wanted: Collection[str]) -> Table:
     """The table whose header is the first row with the most of the `wanted` columns.
 
     `lines` must keep their line ends: as from `read_lines`, or a file opened with `newline=""`.
     """
-    found, delimiter, rows = rows_from_header(lines, name, wanted, delimiters, quote)
+    found, delimiter, rows = rows_from_header(lines, name, wanted)
     if not found:
         first = next((delimiter.join(cells) for _, cells in rows), "")
         seen = f"its first line is {first[:80]!r}" if first else "the file is empty"
@@ -61,7 +61,7 @@ def read_csv(
 
 def rows_from_header(
     lines: Iterable[str], name: str, wanted: Collection[str], delimiters: str = DELIMITERS, quote: str = '"'
-) -> tuple[bool, str, Iterator[tuple[int, list[str]]]]:
+) -> tuple[bool, str, CsvRows]:
     """Whether any row has a `wanted` column; the delimiter; and the rows from the best such one, or else the first."""
     csv.field_size_limit(limits.DOCUMENT_BYTES)
     lines = iter(lines)
@@ -78,9 +78,7 @@ def rows_from_header(
     return bool(found), delimiter, csv_rows(chain(head[-index:], lines), name, delimiter, quote, first_line=1 - index)
 
 
-def csv_rows(
-    lines: Iterable[str], name: str, delimiter: str, quote: str = '"', first_line: int = 1
-) -> Iterator[tuple[int, list[str]]]:
+def csv_rows(lines: Iterable[str], name: str, delimiter: str, quote: str = '"', first_line: int = 1) -> CsvRows:
     """Every row that is not blank, with no regard for a header."""
     csv.field_size_limit(limits.DOCUMENT_BYTES)
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
@@ -95,9 +93,7 @@ def csv_rows(
         raise UsageError(Problem(message, name, line)) from None
 
 
-def _pad_rows(
-    rows: Iterator[tuple[int, list[str]]], width: int, name: str, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
+def _pad_rows(rows: CsvRows, width: int, name: str, delimiter: str) -> CsvRows:
     for line, cells in rows:
         if len(cells) != width:
             if "".join(cells[width:]).strip():

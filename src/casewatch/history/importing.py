@@ -85,10 +85,8 @@ def _from_history(connection: Connection, file: Path) -> tuple[int, int]:
 
 def _copy(connection: Connection, name: str) -> tuple[int, int]:
     # Tables only: a view under one of these names would run the file's own SQL here.
-    found = connection.execute(
-        "SELECT table_name FROM duckdb_tables() WHERE database_name = 'other' AND schema_name = 'main'"
-    ).fetchall()
-    tables = {table for (table,) in found}
+    sql = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'other' AND schema_name = 'main'"
+    tables = {table for (table,) in connection.execute(sql).fetchall()}
     if not {"meta", *TABLES} - {"steps"} <= tables:
         raise UsageError(Problem("is a DuckDB file, but not a casewatch history", name))
     check_version(connection.execute("SELECT max(version) FROM other.main.meta").fetchall()[0][0], VERSION, name)
@@ -97,9 +95,7 @@ def _copy(connection: Connection, name: str) -> tuple[int, int]:
     if added:
         with transaction(connection):
             if "texts" in tables:
-                connection.execute(
-                    "INSERT INTO texts SELECT * FROM other.main.texts AS new ANTI JOIN texts USING (text_id)"
-                )
+                connection.execute("INSERT INTO texts FROM other.main.texts AS new ANTI JOIN texts USING (text_id)")
             for table in filter(tables.__contains__, reversed(TABLES)):  # `runs` last, since it says which are new
                 # In order, so that a run's rows lie together and a query on it skips the rest.
                 connection.execute(f"INSERT INTO {table} SELECT * FROM other.main.{table} WHERE {new} ORDER BY run_id")

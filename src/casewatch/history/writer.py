@@ -2,10 +2,10 @@
 
 import contextlib
 import io
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import msgspec
 
@@ -22,13 +22,8 @@ class HistoryWriter:
         self.notes: list[str] = []
         # -P keeps the project's own modules from hiding ours; its own session keeps Ctrl-C from ending it.
         program = [sys.executable, "-P", "-m", "casewatch.history.service", str(reports), str(int(with_failing))]
-        self._process = subprocess.Popen(
-            [*program, *suites],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            bufsize=0,
+        self._process = Popen(
+            [*program, *suites], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True, bufsize=0
         )
         assert self._process.stdout
         self._lines = io.BufferedReader(self._process.stdout)  # type: ignore[type-var]

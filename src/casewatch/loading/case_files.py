@@ -17,19 +17,8 @@ from casewatch.loading.expectations import check_name
 from casewatch.loading.tree import Tree
 
 EXTENSIONS = ("yaml", "yml", "json", "jsonl", "csv")
-_COLUMNS = (
-    "input",
-    "id",
-    "tags",
-    "source",
-    "notes",
-    "exact",
-    "expected",
-    "assert",
-    "rubric",
-    "repeat",
-    "grader_prompt",
-)
+_EXPECTATIONS = ("exact", "expected", "assert", "rubric")
+_COLUMNS = ("input", "id", "tags", "source", "notes", *_EXPECTATIONS, "repeat", "grader_prompt")
 
 
 def read_documents(name: str, tree: Tree) -> Iterator[Document]:

@@ -116,9 +116,8 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
         del folders[0]
     tags = tuple(dict.fromkeys([*map(tag_name, folders), *read_tags(file.tags, document, ("tags",))]))
     for tag in filter(_is_misspelt_critical, tags):
-        document.refuse(
-            ("tags",), f'the tag "{tag}" is not "critical", so it would not block; fix it, and put commas between tags'
-        )
+        fix = "fix it, and put commas between tags"
+        document.refuse(("tags",), f'the tag "{tag}" is not "critical", so it would not block; {fix}')
     if file.id is None:
         case_id = row_id(given) if document.row else "/".join([*folders, name.rpartition(".")[0]])
     elif isinstance(file.id, dict | list) or not (case_id := normal(as_text(file.id))) or "\0" in case_id:

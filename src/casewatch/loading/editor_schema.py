@@ -13,12 +13,8 @@ def editor_schema(kind: type[CaseFile] | type[SuiteFile]) -> Json:
     names = [f"{prefix}{name}" for name in KINDS for prefix in ("", "not_")]
     options = {name: msgspec.json.schema(wanted) for check in KINDS.values() for name, wanted in check.options.items()}
     ranked = f"^(not_)?({'|'.join(name for name, check in KINDS.items() if 'k' in check.options)})@[1-9][0-9]*$"
-    mapping = {
-        "type": "object",
-        "properties": {name: {} for name in (*names, *COMMON_OPTIONS)} | options,
-        "patternProperties": {ranked: {}},
-        "additionalProperties": False,
-    }
+    keys: Json = {name: {} for name in (*names, *COMMON_OPTIONS)} | options
+    mapping = {"type": "object", "properties": keys, "patternProperties": {ranked: {}}, "additionalProperties": False}
     schema["$defs"]["Check"] = {"anyOf": [{"enum": names}, {"type": "string", "pattern": ranked}, mapping]}
     check = {"$ref": "#/$defs/Check"}
     schema["$defs"][kind.__name__]["properties"]["assert"]["anyOf"] = [{"type": "array", "items": check}, check]

@@ -36,9 +36,8 @@ def keep_spelling(value: Json, document: Document, path: KeyPath) -> Json:
 def check_name(word: str) -> tuple[str, bool, int | None] | None:
     """`not_hit@5` is the kind "hit", negated, with a cut-off of 5."""
     kind, at, cutoff = word.removeprefix("not_").partition("@")
-    if kind not in KINDS or (
-        at and not (cutoff.isdecimal() and len(cutoff) < 10 and int(cutoff) and "k" in KINDS[kind].options)
-    ):
+    is_cutoff = cutoff.isdecimal() and len(cutoff) < 10 and int(cutoff) > 0
+    if kind not in KINDS or (at and not (is_cutoff and "k" in KINDS[kind].options)):
         return None
     return kind, word.startswith("not_"), int(cutoff) if at else None
 
@@ -125,9 +124,8 @@ def _options(
             elif key in COMMON_OPTIONS:
                 common[key] = _common_option(key, value)
             else:
-                hint = (
-                    "; put quotes around text with a comma" if value is None else suggest(key, [*COMMON_OPTIONS, *own])
-                )
+                hint = suggest(key, [*COMMON_OPTIONS, *own])
+                hint = "; put quotes around text with a comma" if value is None else hint
                 document.refuse((*path, key), f'"{word}" has no option "{key}"{hint}')
         except ValueError as fault:
             document.refuse((*path, key), f'"{key}" {fault}')
@@ -173,9 +171,8 @@ def bind_expected(
 ) -> Check | None:
     """A bare check, with its value from `expected`: the part at the check's `at` where there is one, else all."""
     if expected is UNSET:
-        document.refuse(
-            path, f'"{check.name}" has no value, and the case has no `expected` to take it from', NO_EXPECTED
-        )
+        message = f'"{check.name}" has no value, and the case has no `expected` to take it from'
+        document.refuse(path, message, NO_EXPECTED)
         return None
     if check.at and isinstance(expected, dict):
         with suppress(LookupError):

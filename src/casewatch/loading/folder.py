@@ -77,10 +77,8 @@ def _find_repeated_ids(cases: list[Case]) -> Iterator[Problem]:
     first: dict[str, Case] = {}
     for case in cases:
         if (other := first.setdefault(case.id, case)) is not case:
-            message = (
-                f'the id "{case.id}" is also that of {other.file}:{other.line}; remove one, or give it its own "id"'
-            )
-            yield Problem(message, case.file, case.line)
+            fault = f'the id "{case.id}" is also that of {other.file}:{other.line}'
+            yield Problem(f'{fault}; remove one, or give it its own "id"', case.file, case.line)
 
 
 def find_cases_outside_suites(names: list[str], used: set[str]) -> list[Problem]:

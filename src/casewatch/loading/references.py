@@ -41,9 +41,8 @@ class References:
             return {key: self.resolve(item, document, (*path, key)) for key, item in value.items()}
         name = self.find(value["file"], document)
         if name is None:
-            document.refuse(
-                path, f'no file "{value["file"]}" inside the project; the path starts at this file\'s folder'
-            )
+            hint = "the path starts at this file's folder"
+            document.refuse(path, f'no file "{value["file"]}" inside the project; {hint}')
             return value
         try:
             if name not in self._contents:

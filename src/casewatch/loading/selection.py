@@ -10,7 +10,7 @@ from casewatch.core.errors import UsageError, suggest
 from casewatch.core.model import Case, Suite, tag_name
 from casewatch.core.project import Project
 from casewatch.core.values import Json, digest, normal
-from casewatch.loading.suites import load_suites
+from casewatch.loading.suites import SUITE_FILE, load_suites
 
 
 class Targets(NamedTuple):
@@ -29,10 +29,8 @@ class Targets(NamedTuple):
 
 
 def suites_on_disk(project: Project) -> list[str]:
-    folders = sorted(os.listdir(project.root / "evals"))
-    return [
-        name for name in folders if name[0] not in "._" and (project.root / "evals" / name / "_suite.yaml").exists()
-    ]
+    evals = project.root / "evals"
+    return [name for name in sorted(os.listdir(evals)) if name[0] not in "._" and (evals / name / SUITE_FILE).exists()]
 
 
 def read_targets(project: Project, words: Sequence[str]) -> Targets:
@@ -43,13 +41,11 @@ def read_targets(project: Project, words: Sequence[str]) -> Targets:
         paths = [Path(os.path.abspath(word)), Path(os.path.realpath(word)), Path(os.path.normpath(project.root / word))]
         if word.partition("/")[0] not in names and any(path in (evals, project.root) for path in paths):
             return read_targets(project, ())
-        inside = [
-            path.relative_to(evals).as_posix() for path in paths if evals in path.parents and os.path.exists(path)
-        ]
+        inside = [one.relative_to(evals).as_posix() for one in paths if evals in one.parents and os.path.exists(one)]
         suite, _, within = (inside[0] if inside else word.removeprefix("evals/")).partition("/")
         if suite not in names:
             raise UsageError(f'"{word}" is no suite, nor a path inside one{suggest(suite, names)}')
-        parts.setdefault(suite, []).append("" if within == "_suite.yaml" else within.rstrip("/"))
+        parts.setdefault(suite, []).append("" if within == SUITE_FILE else within.rstrip("/"))
     return Targets(parts or {name: [""] for name in names}, everything=not words)
 
 
@@ -88,8 +84,7 @@ def _select_cases(suite: Suite, parts: list[str]) -> list[Case]:
         if part and normal(part) not in named:
             raise UsageError(f'the suite {suite.name} has no case at "{part}"{suggest(part, named)}')
     ids = {case_id for part in parts for case_id in named[normal(part)]}
-    whole = "" in parts
-    return [case for case in suite.cases if whole or case.id in ids]
+    return list(suite.cases) if "" in parts else [case for case in suite.cases if case.id in ids]
 
 
 def in_shard(suite: str, case_id: str, shard: tuple[int, int]) -> bool:

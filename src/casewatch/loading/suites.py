@@ -23,18 +23,12 @@ from casewatch.loading.validation import check_files, check_gate, check_needs, r
 
 
 def suite_names(names: Iterable[str]) -> list[str]:
-    return [
-        name.split("/")[1]
-        for name in names
-        if name.endswith(f"/{SUITE_FILE}") and name.count("/") == 2 and not is_hidden(posixpath.dirname(name))
-    ]
+    folders = (posixpath.dirname(name) for name in names if name.endswith(f"/{SUITE_FILE}") and name.count("/") == 2)
+    return [posixpath.basename(folder) for folder in folders if not is_hidden(folder)]
 
 
 def load_suites(
-    project: Project,
-    only: Collection[str] | None = None,
-    overrides: Mapping[str, Json] = {},
-    tree: Tree | None = None,
+    project: Project, only: Collection[str] | None = None, overrides: Mapping[str, Json] = {}, tree: Tree | None = None
 ) -> list[Suite]:
     """All the suites, or those named. Raises UsageError with every fault in them."""
     tree = tree or Disk(project.root)

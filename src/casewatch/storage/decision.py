@@ -18,44 +18,40 @@ _RELEASE = {
 
 
 def decision(run: Run) -> dict[str, Json]:
-    kind, gated = _classification(run), [suite for suite in run.suites if suite.total]
-    unjudged = "no gated case was judged"
+    kind = _classification(run)
+    return {"classification": kind, "releaseDecision": _RELEASE[kind], "evidenceSummary": _evidence(run)}
+
+
+def _evidence(run: Run) -> dict[str, Json]:
+    gated, unjudged = [suite for suite in run.suites if suite.total], "no gated case was judged"
     judged = [suite for suite in gated if suite.total > suite.errors]
+    passed = f"{sum(s.passed for s in gated):,} of {plural(sum(s.total for s in gated), 'gated case')} passed"
+    scores = [_score(run, suite) for suite in judged]
+    slices = [found for suite in judged for found in _slices(run, suite)]
+    no_slices = "no case that was run is critical or has a tag with a minimum" if judged else unjudged
     return {
-        "classification": kind,
-        "releaseDecision": _RELEASE[kind],
-        "evidenceSummary": {
-            "quality": _section(
-                f"{sum(s.passed for s in gated):,} of {plural(sum(s.total for s in gated), 'gated case')} passed",
-                [_score(run, suite) for suite in judged],
-                unjudged,
-            ),
-            "protectedSlices": _section(
-                "critical cases, and tags that have a minimum",
-                [found for suite in judged for found in _slices(run, suite)],
-                "no case that was run is critical or has a tag with a minimum" if judged else unjudged,
-            ),
-            "reliability": _section(
-                "cases with no verdict and, where trials were repeated, flaky cases",
-                [found for suite in gated for found in _reliability(suite)],
-                "no gated case was run",
-            ),
-            "latency": _section(
-                "the system's time to answer; a cached answer counts as it was first timed",
-                [
-                    {"name": f"{suite.name} {name}", "value": suite.metrics[name], "unit": "ms"}
-                    for suite in gated
-                    for name in ("latency_p50", "latency_p95")
-                    if name in suite.metrics
-                ],
-                "no answer was timed",
-            ),
-            "cost": _section(
-                "tokens as the servers counted them; dollars are estimates, and are left out",
-                [found for suite in run.suites for found in _tokens(suite)],
-                "no call of this run reported its tokens",
-            ),
-        },
+        "quality": _section(passed, scores, unjudged),
+        "protectedSlices": _section("critical cases, and tags that have a minimum", slices, no_slices),
+        "reliability": _section(
+            "cases with no verdict and, where trials were repeated, flaky cases",
+            [found for suite in gated for found in _reliability(suite)],
+            "no gated case was run",
+        ),
+        "latency": _section(
+            "the system's time to answer; a cached answer counts as it was first timed",
+            [
+                {"name": f"{suite.name} {name}", "value": suite.metrics[name], "unit": "ms"}
+                for suite in gated
+                for name in ("latency_p50", "latency_p95")
+                if name in suite.metrics
+            ],
+            "no answer was timed",
+        ),
+        "cost": _section(
+            "tokens as the servers counted them; dollars are estimates, and are left out",
+            [found for suite in run.suites for found in _tokens(suite)],
+            "no call of this run reported its tokens",
+        ),
     }
 
 

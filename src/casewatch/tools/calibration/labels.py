@@ -22,7 +22,9 @@ from casewatch.core.redaction import excerpt, redacted
 from casewatch.core.results import Result
 from casewatch.core.values import Json, as_text, digest, encode, normal
 from casewatch.formats.rows import column_key, jsonl_objects, read_csv, read_lines
-from casewatch.storage.versions import check_version
+from casewatch.storage.versions import NewerFormat, check_version
+
+_Row = dict[str, str]  # cells by column
 
 VERSION = 1
 OUTPUTS = "_labelled_outputs.jsonl"
@@ -58,7 +60,7 @@ class Label(NamedTuple):
     line: int
 
 
-class Pair(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Pair(msgspec.Struct, frozen=True, omit_defaults=True):
     """A person's verdict and the grader's on one thing."""
 
     id: str
@@ -142,9 +144,7 @@ def _essence(cell: str) -> str:
     return re.sub(r"[^a-z0-9]", "", normal(cell).lower())
 
 
-def _read_rows(
-    path: Path, columns: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _read_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[int, _Row]]:
     """Each row's line, and its cells under these columns."""
     name, wanted = str(path), [*columns, *optional]
     table = read_csv(read_lines(path), name, wanted)
@@ -182,17 +182,16 @@ def read_sheets(paths: Sequence[Path], samples: Mapping[str, Sample]) -> list[La
                     labels[label.sample.key, label.criterion] = label
                 elif label.passed not in (None, first.passed):
                     raise ValueError(f"{first.file}:{first.line} has the opposite label; settle on one")
-            except ValueError as fault:
+            except (ValueError, NewerFormat) as fault:
                 problems.append(Problem(str(fault), str(path), line))
     if problems:
         raise UsageError(*problems)
     return list(labels.values())
 
 
-def _find_sample(row: Mapping[str, str], samples: Mapping[str, Sample]) -> tuple[Sample, int]:
-    key = _KEY.fullmatch(row["key"].lower())
-    if key and int(key[1]) > VERSION:
-        raise ValueError("this row was written by a newer casewatch; upgrade")
+def _find_sample(row: _Row, samples: Mapping[str, Sample]) -> tuple[Sample, int]:
+    if key := _KEY.fullmatch(row["key"].lower()):
+        check_version(int(key[1]), VERSION, "")
     sample, number = (samples.get(key[2]), int(key[3]) - 1) if key else (None, 0)
     if not sample or not 0 <= number < len(sample.criteria):
         raise ValueError(f"the key {excerpt(row['key'], 40)} names no output in this suite's {OUTPUTS}")
@@ -220,9 +219,7 @@ def read_verdicts(
         if label is not None or verdict is not None:
             passes.append(bool(verdict))
         if label is not None:
-            pairs.append(
-                Pair(id=row.get("id") or f"line {line}", file=str(path), line=line, human=label, grader=verdict)
-            )
+            pairs.append(Pair(row.get("id") or f"line {line}", str(path), line, human=label, grader=verdict))
     if problems:
         raise UsageError(*problems)
     if not pairs:

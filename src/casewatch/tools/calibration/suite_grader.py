@@ -2,28 +2,31 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from casewatch.calls.callers import suite_fingerprints
+from casewatch.calls.callers import Callers, run_with_callers, suite_fingerprints
+from casewatch.calls.context import CallContext
+from casewatch.checks import rubric
 from casewatch.core.errors import Problem, UsageError
-from casewatch.core.model import Suite
+from casewatch.core.model import Case, Reply, Suite
 from casewatch.core.project import Project
-from casewatch.core.results import Result
+from casewatch.core.results import Result, Usage
 from casewatch.core.values import Json
 from casewatch.core.words import plural, some
 from casewatch.history import trends
 from casewatch.history.store import open_history
 from casewatch.loading.selection import load_whole_suites
+from casewatch.runner.case import each
 from casewatch.storage.calibration import VERSION, Record, write_record
+from casewatch.systems import CallError
 from casewatch.tools.calibration.agreement import Calibration, Minimums, calibrate
-from casewatch.tools.calibration.grading import graded, shares_passed
-from casewatch.tools.calibration.labels import Label, Sample, collect_samples, write_sheet
+from casewatch.tools.calibration.labels import Label, Pair, Sample, collect_samples, write_sheet
 
 
 def find_graded_suite(project: Project, name: str | None, overrides: dict[str, Json]) -> Suite:
-    suites = [
-        s for s in load_whole_suites(project, [name] if name else [], overrides) if any(case.rubric for case in s.cases)
-    ]
+    named = load_whole_suites(project, [name] if name else [], overrides)
+    suites = [suite for suite in named if any(case.rubric for case in suite.cases)]
     if not suites:
         raise UsageError(f"no case{f' in {name}' if name else ''} has a rubric, so there is no grader to calibrate")
     if len(suites) > 1:
@@ -63,9 +66,9 @@ def calibrate_grader(
 ) -> tuple[Calibration, list[str]]:
     done = [label for label in labels if label.passed is not None]
     notes = [f"Left out: {plural(len(labels) - len(done), 'row')} with no label."] if len(done) < len(labels) else []
-    pairs, grader = graded(project, suite, done, fresh)
+    pairs, grader = _grade_labelled(project, suite, done, fresh)
     try:
-        observed = shares_passed(_last_results(project, suite, notes, suite_fingerprints(suite, project)[0]))
+        observed = _shares_passed(_last_results(project, suite, notes, suite_fingerprints(suite, project)[0]))
         if not observed:
             notes.append("No pass rate to correct: the history has no error-free run of these files with this grader.")
     except UsageError as error:
@@ -87,3 +90,51 @@ def calibrate_grader(
         )
         notes.append(f"Recorded in {write_record(project.root, suite, made)}, which reports quote. Commit it.")
     return found, notes
+
+
+def _grade_labelled(project: Project, suite: Suite, labels: Sequence[Label], fresh: bool) -> tuple[list[Pair], Usage]:
+    """Through the same prompt and cache as a run.
+
+    A reply that is no verdict counts against the grader. Any other fault is raised: it says nothing of skill.
+    """
+    prompts = {case.id: case.grader_prompt for case in suite.cases if case.rubric}
+    usual = suite.settings.grader_prompt if suite.settings.grader_prompt in suite.prompts else min(suite.prompts)
+    verdicts: dict[str, list[tuple[bool | None, str]]] = {}
+
+    async def grade(callers: Callers, sample: Sample) -> None:
+        prompt = prompts.get(sample.case, usual)
+        case = Case(
+            id=sample.case,
+            file="",
+            input=sample.input,
+            expected=sample.expected,
+            rubric=sample.criteria,
+            grader_prompt=prompt,
+        )
+        reply = Reply(sample.output, sample.tool_calls, sample.context)
+        try:
+            checks, _ = await rubric.grade(case, reply, callers)
+            verdicts[sample.key] = [(check.passed, check.reason) for check in checks]
+        except rubric.NoVerdict as error:
+            verdicts[sample.key] = [(None, str(error))] * len(sample.criteria)
+        except CallError as error:
+            raise UsageError(f"the grader could not be asked about {sample.case}: {error}") from None
+
+    async def grade_all(callers: Callers) -> Usage:
+        samples = {label.sample.key: label.sample for label in labels}
+        await each(samples.values(), partial(grade, callers), suite.settings.concurrency)
+        return callers.usage()["grader"]
+
+    grader = run_with_callers(suite, CallContext(project, fresh), grade_all)
+    pairs = []
+    for sample, number, passed, file, line in labels:
+        verdict, why = verdicts[sample.key][number]
+        pairs.append(Pair(sample.case, file, line, bool(passed), verdict, sample.criteria[number], sample.output, why))
+    return pairs, grader
+
+
+def _shares_passed(results: Sequence[Result]) -> list[float]:
+    """For each gated case that the grader judged, the share of its criteria that it passed."""
+    graded = (result for result in results if result.grading and not result.draft)
+    judged = ([check.score for check in one.checks if check.name == "rubric" and not check.skipped] for one in graded)
+    return [sum(scores) / len(scores) for scores in judged if scores]

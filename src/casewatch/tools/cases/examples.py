@@ -42,13 +42,6 @@ class Example(Struct, frozen=True):
 
 def judge_examples(project: Project, suite: Suite, cases: Sequence[Case]) -> list[Example]:
     """Never calls the system. Rubrics are graded through the cache."""
-    if not any(case.good or case.bad for case in cases):
-        return []
-    return run_with_callers(suite, CallContext(project), partial(_judge_all, cases))
-
-
-async def _judge_all(cases: Sequence[Case], callers: Callers) -> list[Example]:
-    suite = callers.suite
     wanted: list[tuple[Case, Kind, str]] = []
     for case in cases:
         # An example is an output and no call, so it can neither meet nor break a check on the call.
@@ -57,15 +50,17 @@ async def _judge_all(cases: Sequence[Case], callers: Callers) -> list[Example]:
         wanted += [(case, "bad", as_text(output)) for output in case.bad]
     found: dict[int, Example] = {}
 
-    async def work(number: int) -> None:
+    async def work(callers: Callers, number: int) -> None:
         case, kind, output = wanted[number]
         trial = await judge_reply(case, Reply(output), callers)
         failed = (f"{check.name}: {check.reason}" for check in trial.checks if not (check.passed or check.skipped))
         holds, reason = trial.status == ("pass" if kind == "good" else "fail"), trial.error or "; ".join(failed)
         found[number] = Example(suite.name, case.id, case.file, case.line, kind, output, trial.status, holds, reason)
 
-    await each(range(len(wanted)), work, suite.settings.concurrency)
-    return [found[number] for number in range(len(wanted))]
+    if numbers := range(len(wanted)):
+        at_once = suite.settings.concurrency
+        run_with_callers(suite, CallContext(project), lambda callers: each(numbers, partial(work, callers), at_once))
+    return [found[number] for number in numbers]
 
 
 def exit_code(examples: Sequence[Example]) -> int:

@@ -40,11 +40,8 @@ def promote_drafts(project: Project, targets: Sequence[str], tags: Sequence[str]
 
 
 def _plan(project: Project, suite: Suite, drafts: Sequence[Case]) -> tuple[Change, Entries, Entries]:
-    faults = [
-        (case, f'it is tagged "{UNFINISHED}"; do what its notes say, and remove the tag')
-        for case in drafts
-        if UNFINISHED in case.tags
-    ]
+    unfinished = f'it is tagged "{UNFINISHED}"; do what its notes say, and remove the tag'
+    faults = [(case, unfinished) for case in drafts if UNFINISHED in case.tags]
     ready = {case.id: case for case in drafts if UNFINISHED not in case.tags}
     faults += [(ready[one.id], one.fault) for one in judge_examples(project, suite, [*ready.values()]) if not one.holds]
     faulty = {case.id for case, _ in faults}
@@ -58,20 +55,16 @@ def _plan(project: Project, suite: Suite, drafts: Sequence[Case]) -> tuple[Chang
         else:
             moves.append((case, f"{suite.folder}/{case.file.split('/', 3)[3]}"))
     disk, files = Disk(project.root), {case.file: new for case, new in moves}
-    change = Change(
-        suite.name, {new: _rewrite_paths(disk, old, new) for old, new in files.items()}, removed=files.keys()
-    )
+    added = {new: _rewrite_paths(disk, old, new) for old, new in files.items()}
+    change = Change(suite.name, added, removed=files.keys())
     if moves:
         after = {case.id: case for case in change.preview(project).cases}
         for case, _ in moves:
             if not (moved := after.get(case.id)) or moved.draft or moved.hash != case.hash:
                 raise UsageError(Problem("would not be the same case outside drafts/; move it by hand", case.file))
     promoted = [{"suite": suite.name, "id": case.id, "from": case.file, "file": new} for case, new in moves]
-    return (
-        change,
-        promoted,
-        [{"suite": suite.name, "id": case.id, "file": case.file, "why": why} for case, why in faults],
-    )
+    refused = [{"suite": suite.name, "id": case.id, "file": case.file, "why": why} for case, why in faults]
+    return change, promoted, refused
 
 
 def _rewrite_paths(disk: Disk, old: str, new: str) -> bytes:
@@ -80,9 +73,8 @@ def _rewrite_paths(disk: Disk, old: str, new: str) -> bytes:
     if b"file" not in data or not old.lower().endswith((".yaml", ".yml")):
         return data
     text = decode(data, old)
-    paths = {
-        node.start_mark.index: node for root in yaml.compose_all(text, yaml.BaseLoader) for node in _find_paths(root)
-    }
+    roots = yaml.compose_all(text, yaml.BaseLoader)
+    paths = {node.start_mark.index: node for root in roots for node in _find_paths(root)}
     for start, node in sorted(paths.items(), reverse=True):
         target = posixpath.join(posixpath.dirname(old), node.value.replace("\\", "/"))
         path = posixpath.relpath(target, posixpath.dirname(new))

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +16,7 @@ from casewatch.core.files import decode
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project
 from casewatch.core.rules import holds
+from casewatch.core.statistics import mean
 from casewatch.core.words import percent, plural
 from casewatch.formats.rows import DELIMITERS
 from casewatch.history import trends
@@ -57,11 +57,8 @@ def prune_suites(
     shared, prunings = _find_shared_files(suites, files), []
     notes: list[str] = []
     with open_history(project.reports, notes) as history:
-        past = [
-            (s, trends.streaks(history, s.name), trends.days_covered(history, s.name))
-            for s in suites
-            if s.name in chosen
-        ]
+        named = (suite for suite in suites if suite.name in chosen)
+        past = [(one, trends.streaks(history, one.name), trends.days_covered(history, one.name)) for one in named]
     for suite, streaks, covered in past:
         pruning = propose(suite, streaks, shared, days, similarity)
         prunings.append(replace(pruning, notes=[note]) if (note := _why_too_little(*covered, days)) else pruning)
@@ -104,9 +101,8 @@ def propose(
             else:
                 kept.add(case)
     proposed.sort(key=lambda one: (one.file, one.line))
-    notes = _describe_effects(
-        suite, {case_id: streak.score for case_id, streak in known.items()}, {one.id for one in proposed}
-    )
+    scores = {case_id: streak.score for case_id, streak in known.items()}
+    notes = _describe_effects(suite, scores, {one.id for one in proposed})
     return Pruning(suite=suite.name, total=len(gated), steady=len(steady), proposed=proposed, notes=notes)
 
 
@@ -117,10 +113,8 @@ def _describe_effects(suite: Suite, scores: Mapping[str, float], gone: Collectio
         ids = [case.id for case in suite.cases if case.id in scores and (tag is None or tag in case.tags)]
         if not any(case_id in gone for case_id in ids):
             continue
-        before, after = (
-            math.fsum(scores[case_id] for case_id in some) / len(some) if some else 0.0
-            for some in (ids, [case_id for case_id in ids if case_id not in gone])
-        )
+        left = [scores[case_id] for case_id in ids if case_id not in gone]
+        before, after = mean([scores[case_id] for case_id in ids]), mean(left) if left else 0.0
         subject = f'the score of the tag "{tag}"' if tag else "the score"
         change = f"Without them {subject} goes from {percent(before)} to {percent(after)}"
         if holds(before, ">=", minimum) and not holds(after, ">=", minimum):
@@ -145,12 +139,10 @@ def _plan_edits(project: Project, suites: Sequence[Suite], files: EditedTree, pr
     starts: defaultdict[str, list[int]] = defaultdict(list)
     for case in (case for suite in suites for case in suite.cases):
         starts[case.file].append(case.line)
-    edits = {
-        name: _remove_rows(files.read(name, limits.ROWS_BYTES), name, starts[name], lines)
-        if len(lines) < len(starts[name])
-        else None
-        for name, lines in gone.items()
-    }
+    edits: dict[str, bytes | None] = dict.fromkeys(gone)
+    for name, lines in gone.items():
+        if len(lines) < len(starts[name]):
+            edits[name] = _remove_rows(files.read(name, limits.ROWS_BYTES), name, starts[name], lines)
     # A data file that only the removed cases refer to would be taken for a case, so it goes with them.
     data = {name for name in files.referred if name not in starts and is_case_file(name)}
     if edits and data:

@@ -70,10 +70,8 @@ def read_log(path: Path, mapping: Mapping[str, str]) -> Log:
     else:
         table = read_csv(lines, name, [*mapping.values(), *(c for usual in USUAL_COLUMNS.values() for c in usual)])
         header = table.header
-        records = [
-            (line, dict(zip(header, (cell.strip().replace("\r\n", "\n") for cell in cells), strict=True)))
-            for line, cells in table.rows
-        ]
+        trimmed = ((line, [cell.strip().replace("\r\n", "\n") for cell in cells]) for line, cells in table.rows)
+        records = [(line, dict(zip(header, cells, strict=True))) for line, cells in trimmed]
     if not records:
         raise UsageError(Problem("has no rows", name, 1))
     columns = _columns(header, mapping, [record for _, record in records], name)
@@ -146,10 +144,8 @@ def _make_drafts(
     names = {case.id.casefold() for case in suite.cases}
     # Where an input comes again, its last correction is the one that stands.
     chosen: dict[str, LogRow] = {}
-    for row in log.rows:
-        if "input" in row.fields and (
-            (key := _input_key(row.fields["input"])) not in chosen or "correction" in row.fields
-        ):
+    for row in (row for row in log.rows if "input" in row.fields):
+        if (key := _input_key(row.fields["input"])) not in chosen or "correction" in row.fields:
             chosen[key] = row
     for row in log.rows:
         if "input" not in row.fields:

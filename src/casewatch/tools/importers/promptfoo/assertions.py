@@ -138,11 +138,8 @@ def from_cell(cell: str) -> dict[str, Json]:
         return {"type": "equals", "value": cell}
     negation, kind, threshold, value = found.groups()
     usual = {"similar": 0.8, "latency": 0.75, "cost": 0.75}.get(kind)
-    return {
-        "type": (negation or "") + kind,
-        "value": value and value.strip(),
-        "threshold": float(threshold) if threshold else usual,
-    }
+    threshold = float(threshold) if threshold else usual
+    return {"type": (negation or "") + kind, "value": value and value.strip(), "threshold": threshold}
 
 
 def literal(text: str) -> str:

@@ -12,13 +12,11 @@ from casewatch.formats.documents import as_list
 from casewatch.formats.json_text import json_or_text
 from casewatch.formats.yaml_text import parse_yaml
 from casewatch.tools.cases.new_cases import UNFINISHED, NewCase, name_for, slug
-from casewatch.tools.importers.promptfoo import Gap
+from casewatch.tools.importers.promptfoo import EMBEDDINGS, MOST_CASES, Gap
 from casewatch.tools.importers.promptfoo.assertions import MAPPED, Assertion, checks_for
-from casewatch.tools.importers.promptfoo.sources import ConfigFiles, is_file, read_data
+from casewatch.tools.importers.promptfoo.sources import ConfigFiles, is_file, mapping, read_data
 from casewatch.tools.importers.promptfoo.templates import js_text, render, resolve_variables
 
-MOST_CASES = 100_000
-EMBEDDINGS = "text-embedding-3-large"  # what promptfoo's `similar` uses
 _TEST_KEYS = ("description", "vars", "assert", "metadata", "options")
 _OPTIONS = ("prefix", "suffix", "repeat", "disableVarExpansion", "disableDefaultAsserts", "runSerially", "provider")
 _ASSERTION_KEYS = ("type", "value", "threshold", "weight", "metric")
@@ -28,7 +26,6 @@ _NEARLY_A_RUBRIC = ("model-graded-closedqa", "g-eval")
 class ConfigContext(NamedTuple):
     """What all the tests of a config share."""
 
-    source: str
     sources: ConfigFiles
     prompts: list[str | None]  # None makes the variables the input
     gaps: list[str]
@@ -41,12 +38,6 @@ class ConfigContext(NamedTuple):
 class ConvertedCase(NamedTuple):
     case: NewCase
     gaps: list[str]  # empty, or else the case is a draft
-
-
-def mapping(value: Json, what: str) -> dict[str, Json]:
-    if not isinstance(value, dict | None):
-        raise UsageError(f"{what} should be a mapping, but is {excerpt(value, 60)}")
-    return value or {}
 
 
 def merge_test(default: dict[str, Json], test: dict[str, Json], sources: ConfigFiles) -> dict[str, Json]:
@@ -73,15 +64,12 @@ def convert_test(test: dict[str, Json], context: ConfigContext) -> Iterator[Conv
             yield _case(test, combination, prompt, folder, context, list(gaps))
 
 
-def _combinations(
-    given: dict[str, Json], expand: bool, sources: ConfigFiles, gaps: list[str]
-) -> Iterator[dict[str, Json]]:
+def _combinations(given: dict[str, Json], expand: bool, sources: ConfigFiles, gaps: list[str]) -> Iterator[Json]:
     choices = []
     for value in given.values():
         many = expand and isinstance(value, list) and value and isinstance(value[0], str)
-        choices.append(
-            [loaded for item in (value if many else [value]) for loaded in _load_variable(item, sources, gaps)]
-        )
+        items = value if many else [value]
+        choices.append([loaded for item in items for loaded in _load_variable(item, sources, gaps)])
     if math.prod(map(len, choices)) > MOST_CASES:
         raise UsageError(f"the lists in a test's vars multiply to more than the limit of {MOST_CASES:,} cases")
     return (dict(zip(given, values, strict=True)) for values in itertools.product(*choices))
@@ -128,7 +116,7 @@ def _case(
     tags = [slug(value) for _, value in leaves(test["metadata"]) if isinstance(value, str) and len(value) <= 40]
     fields["tags"] = list(dict.fromkeys(filter(None, tags))) + [UNFINISHED] * bool(gaps)
     notes = [description, *(f"Not carried over: {gap}" for gap in gaps)]
-    fields |= {"source": context.source, "notes": redacted("\n".join(filter(None, notes)))}
+    fields |= {"source": context.sources.name, "notes": redacted("\n".join(filter(None, notes)))}
     return ConvertedCase(NewCase(name, fields, draft=bool(gaps)), gaps)
 
 

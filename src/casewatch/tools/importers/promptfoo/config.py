@@ -16,18 +16,10 @@ from casewatch.loading.selection import suites_on_disk
 from casewatch.tools.cases.case_text import yaml_text
 from casewatch.tools.cases.changes import Change
 from casewatch.tools.cases.new_cases import load_suite, plan_additions, validate_name
-from casewatch.tools.importers.promptfoo import Gap
-from casewatch.tools.importers.promptfoo.cases import (
-    EMBEDDINGS,
-    MOST_CASES,
-    ConfigContext,
-    ConvertedCase,
-    convert_test,
-    mapping,
-    merge_test,
-)
+from casewatch.tools.importers.promptfoo import EMBEDDINGS, MOST_CASES, Gap
+from casewatch.tools.importers.promptfoo.cases import ConfigContext, ConvertedCase, convert_test, merge_test
 from casewatch.tools.importers.promptfoo.providers import label, parts, system_for
-from casewatch.tools.importers.promptfoo.sources import ConfigFiles, read_data
+from casewatch.tools.importers.promptfoo.sources import ConfigFiles, mapping, read_data
 
 _READ = ("providers", "targets", "prompts", "tests", "defaultTest", "scenarios", "evaluateOptions")
 _HARMLESS = ("description", "tags", "metadata", "outputPath", "sharing", "writeLatestResults", "$schema")
@@ -61,15 +53,13 @@ def import_config(path: Path, root: Path, name: str, suite: Suite | None, use_va
     if not isinstance(config, dict) or not config.keys() & {"tests", "scenarios"}:
         raise UsageError(Problem("is no promptfoo config with `tests`; a log ends in .csv or .jsonl", str(path), 1))
     try:
-        return _convert_config(config, path.name, sources, name, suite, use_vars)
+        return _convert_config(config, sources, name, suite, use_vars)
     except (UsageError, Gap) as error:
         problems = error.problems if isinstance(error, UsageError) else [Problem(f"cannot be imported: {error}")]
         raise UsageError(*(problem._replace(file=problem.file or str(path)) for problem in problems)) from None
 
 
-def _convert_config(
-    config: Json, source: str, sources: ConfigFiles, name: str, suite: Suite | None, use_vars: bool
-) -> Imported:
+def _convert_config(config: Json, sources: ConfigFiles, name: str, suite: Suite | None, use_vars: bool) -> Imported:
     lost = [f"`{key}`" for key in config if key not in (*_READ, *_HARMLESS)]
     default = mapping(sources.data(config.get("defaultTest")), "defaultTest")
     grader = mapping(default.get("options"), "options").get("provider")
@@ -84,9 +74,8 @@ def _convert_config(
         can_grade, embeds = bool(suite.settings.grader), embedder.openai.model if embedder and embedder.openai else None
         notes = [f"The cases run against the system in {suite.folder}/_suite.yaml, not the config's providers."]
         if suite.gate.minimum < 1:
-            notes.append(
-                f"promptfoo wants every test to pass; this suite's threshold is {percent(suite.gate.minimum)}."
-            )
+            threshold = percent(suite.gate.minimum)
+            notes.append(f"promptfoo wants every test to pass; this suite's threshold is {threshold}.")
     elif use_vars:
         raise UsageError("--vars is for a suite whose own system takes the variables; name one with --suite")
     else:
@@ -98,7 +87,7 @@ def _convert_config(
     if not prompts:
         prompts, gaps = [None], [*gaps, "no prompt could be read, so the input is the variables"]
     repeat = mapping(config.get("evaluateOptions"), "evaluateOptions").get("repeat")
-    context = ConfigContext(source, sources, prompts, gaps, grader, can_grade, embeds, repeat)
+    context = ConfigContext(sources, prompts, gaps, grader, can_grade, embeds, repeat)
     found: dict[str, ConvertedCase] = {}
     tests = _tests(config, default, sources, lost)
     for count, one in enumerate(one for test in tests for one in convert_test(test, context)):
@@ -111,9 +100,8 @@ def _convert_config(
     cases = [one for one in found.values() if one.case.name not in ids]
     change = plan_additions(name, [one.case for one in cases])
     if not suite:
-        change.added[f"evals/{name}/_suite.yaml"] = yaml_text(
-            _keep_used_settings(settings, cases, grader, notes)
-        ).encode()
+        settings = _keep_used_settings(settings, cases, grader, notes)
+        change.added[f"evals/{name}/_suite.yaml"] = yaml_text(settings).encode()
     return Imported(change, cases, len(found) - len(cases), lost, notes)
 
 
@@ -149,17 +137,12 @@ def _graders(named: Json, system: Json, env: Json) -> dict[str, Json]:
     return ({"grader": grader} if "openai" in grader else {}) | {"embeddings": embeddings}
 
 
-def _keep_used_settings(
-    settings: dict[str, Json], cases: list[ConvertedCase], grader: Json, notes: list[str]
-) -> dict[str, Json]:
+def _keep_used_settings(settings: dict[str, Json], cases: list[ConvertedCase], grader: Json, notes: list[str]) -> Json:
     """The settings that some case uses."""
     checks = {word.removeprefix("not_") for one in cases for check in one.case.fields["assert"] for word in check}
-    used = {
-        "system": True,
-        "grader": any(one.case.fields["rubric"] for one in cases),
-        "embeddings": "similar" in checks,
-    }
-    if used["grader"] and grader is None:
+    graded = any(one.case.fields["rubric"] for one in cases)
+    used = {"system": True, "grader": graded, "embeddings": "similar" in checks}
+    if graded and grader is None:
         notes.append("The config names no grader, so the system's model grades itself; choose one in _suite.yaml.")
     model = settings["system"].get("openai", {})
     if "base_url" in model and "api_key_env" not in model:

@@ -98,9 +98,8 @@ def _http(url: str, config: dict[str, Json]) -> dict[str, Json]:
     http = {"url": _url(url), "headers": _without_keys(config.get("headers")), "body": _without_keys(body)}
     system: dict[str, Json] = {"http": {key: value for key, value in http.items() if value}}
     if transform := config.get("transformResponse") or config.get("responseParser"):
-        if not (
-            path := re.fullmatch(r"json\.([A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]+\])*)", as_text(transform).strip())
-        ):
+        path = re.fullmatch(r"json\.([A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]+\])*)", as_text(transform).strip())
+        if not path:
             raise Gap("its transformResponse is more than a path")
         system["output"] = path[1]
     return system

@@ -27,6 +27,12 @@ def is_file(value: Json) -> bool:
     return isinstance(value, str) and value.startswith("file://")
 
 
+def mapping(value: Json, what: str) -> dict[str, Json]:
+    if not isinstance(value, dict | None):
+        raise UsageError(f"{what} should be a mapping, but is {excerpt(value, 60)}")
+    return value or {}
+
+
 def read_data(path: Path) -> Json:
     document = read_document(path)
     # Text cut by a comment is cut for promptfoo as well.
@@ -37,7 +43,7 @@ def read_data(path: Path) -> Json:
 
 class ConfigFiles:
     def __init__(self, config: Path, root: Path) -> None:
-        self._folder, self._root = config.parent, root
+        self.name, self._folder, self._root = config.name, config.parent, root
 
     def paths(self, reference: str) -> list[Path]:
         name = reference.removeprefix("file://")
@@ -108,9 +114,8 @@ def _csv(lines: io.StringIO, name: str) -> Iterator[Json]:
     header = [cell.strip() for cell in next(rows, (1, []))[1]]
     for line, cells in rows:
         if len(cells) != len(header):
-            raise UsageError(
-                Problem(f"{len(cells)} cells under {len(header)} columns; promptfoo's CSV has commas", name, line)
-            )
+            message = f"{len(cells)} cells under {len(header)} columns; promptfoo's CSV has commas"
+            raise UsageError(Problem(message, name, line))
         test: Json = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
         for column, cell in zip(header, cells, strict=True):
             key = column.removeprefix("__")
@@ -123,14 +128,12 @@ def _csv(lines: io.StringIO, name: str) -> Iterator[Json]:
             elif key in ("prefix", "suffix"):
                 test["options"][key] = cell
             elif key.startswith("metadata:"):
-                test["metadata"][key] = (
-                    [v.replace("\\,", ",") for v in re.split(r"(?<!\\),", cell)] if key.endswith("[]") else cell
-                )
+                items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
+                test["metadata"][key] = items if key.endswith("[]") else cell
             else:
                 test[key if key in ("description", "threshold", "providerOutput") else column] = cell
         for column in list(test):
-            if (setting := re.fullmatch(r"__config:__expected([1-9][0-9]*)?:threshold", column)) and (
-                (number := int(setting[1] or 1)) <= len(test["assert"])
-            ):
+            setting = re.fullmatch(r"__config:__expected([1-9][0-9]*)?:threshold", column)
+            if setting and (number := int(setting[1] or 1)) <= len(test["assert"]):
                 test["assert"][number - 1]["threshold"] = plain_value(test.pop(column).strip())
         yield test

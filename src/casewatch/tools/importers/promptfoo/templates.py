@@ -18,6 +18,7 @@ _LONGEST = limits.MIB  # characters of a rendered text
 _STEPS = 100_000  # turns of all loops in one rendering
 _TAG = re.compile(r"\{[{%#]")
 _UNCLOSED = re.compile(r"(?m)\{%[^%\n]{0,2000}$|\{\{[^}\n]{0,2000}$|\{#[^#\n]{0,2000}$")
+_FILTERED = ((nodes.If, "test", "truthy"), (nodes.Not, "node", "truthy"), (nodes.For, "iter", "counted"))
 _NODES = (
     *(nodes.Output, nodes.TemplateData, nodes.Const, nodes.Name, nodes.Getattr, nodes.Getitem),
     *(nodes.Filter, nodes.If, nodes.For, nodes.Not),
@@ -111,11 +112,7 @@ def _compile(text: str) -> tuple[jinja2.Template, frozenset[str]]:
             raise Gap(f"the template {excerpt(text, 60)} computes more than variables, `if`, `for` and filters")
         if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
             raise Gap(f'a template uses the filter "{node.name}"')
-        for kind, field, name in (
-            (nodes.If, "test", "truthy"),
-            (nodes.Not, "node", "truthy"),
-            (nodes.For, "iter", "counted"),
-        ):
+        for kind, field, name in _FILTERED:
             if isinstance(node, kind):
                 setattr(node, field, nodes.Filter(getattr(node, field), name, [], [], None, None, lineno=node.lineno))
     names = list(tree.find_all(nodes.Name))
