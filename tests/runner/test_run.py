@@ -265,3 +265,15 @@ def test_a_console_that_is_not_utf8(project):
     out, err = process.communicate()
 
     assert (process.returncode, "café" in out) == (1, True), err
+
+
+@pytest.mark.parametrize("fault", ["setting", "dotenv", "merge"])
+def test_a_run_that_cannot_start_leaves_no_earlier_pass(project, fault):
+    project.python_suite()
+    project.case("a", input="q", exact="q")
+    assert project.run().code == 0
+    project.write(".env", 'A="open' if fault == "dotenv" else "")
+    command = {"setting": ("run", "--set", "oops"), "dotenv": ("run",), "merge": ("merge", "absent.json")}[fault]
+
+    assert project.casewatch(*command).code == 3
+    assert json.loads(project.read("reports/latest/results.json"))["status"] == "ERROR"

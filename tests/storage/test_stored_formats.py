@@ -46,3 +46,14 @@ def test_the_recording_the_labels_and_the_calibration_still_serve(stored, projec
     assert replayed.statuses == {case["id"]: case["status"] for case in stored["suites"][0]["cases"]}
     assert "100% agreement on 8 labels" in project.run().suite["calibration"]
     assert project.casewatch("calibrate", "--labels", "evals/s/_labels.csv", "--min-labels", "8").code == 0
+
+
+def test_the_flags_of_a_first_version_run_become_data(project):
+    typed = ["--repeat 2", "--set gate.threshold=0.5", "--set 'system.http.headers={Authorization: Bearer [redacted]}'"]
+    old = json.loads((SAMPLES[0] / "results.json").read_text()) | {"overrides": typed}
+    project.python_suite()
+
+    flags = project.casewatch("report", project.write("old.json", old), "--json").json["flags"]
+
+    masked = "{Authorization: Bearer [redacted]}"
+    assert flags == {"repeat": 2, "settings": {"gate.threshold": 0.5, "system.http.headers": masked}}

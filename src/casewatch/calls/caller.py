@@ -39,7 +39,7 @@ class Caller:
         self.parts = fingerprint(settings, self.connection, context.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
         self.retries = RetryPolicy(context.limiter(self.connection.endpoint, suite.settings), suite.settings)
-        self._label = f"{suite.name} {role}"
+        self._label = f"{suite.name} {role if settings in (suite.settings.system, suite.settings.grader) else 'checks'}"
         self._meter = Meter()
         self._stored: list[str] = []
         self._cluster: cluster.Cluster | None = None

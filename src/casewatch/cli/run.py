@@ -3,14 +3,16 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from casewatch.cli.output import FILE, combine, json_option, print_encoded, print_json
-from casewatch.core.project import Project, find_project
+from casewatch.core.errors import UsageError
+from casewatch.core.project import Project, find_project, find_root, make_ignored
 from casewatch.core.redaction import remember
 from casewatch.core.results import Run, failed_run
 from casewatch.core.words import plural, some
@@ -75,7 +77,8 @@ def run_command(
       casewatch run --base origin/main
       casewatch run --set system.openai.model=gpt-6-luna
     """
-    project, options = find_project(), Options(settings=parse_settings(settings), **flags)
+    with _reporting_faults(notify, quiet=dry_run):
+        project, options = find_project(), Options(settings=parse_settings(settings), **flags)
     if dry_run:
         return _dry_run(project, options, as_json)
     return _run(project, options, (), as_json, verbose, notify)
@@ -93,10 +96,25 @@ def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notif
     """
     from casewatch.runner.shards import check_shards, merge_options
 
-    shards = [read_results(path) for path in results]
-    check_shards(list(zip(map(str, results), shards, strict=True)))
-    options = merge_options(shards[0], Options(**flags))
-    return _run(find_project(), options, shards, as_json, verbose, notify)
+    with _reporting_faults(notify):
+        project, shards = find_project(), [read_results(path) for path in results]
+        check_shards(list(zip(map(str, results), shards, strict=True)))
+    return _run(project, merge_options(shards[0], Options(**flags)), shards, as_json, verbose, notify)
+
+
+@contextmanager
+def _reporting_faults(url: str | None, quiet: bool = False) -> Iterator[None]:
+    """A run that cannot even start must not leave the last one's green report standing."""
+    try:
+        yield
+    except UsageError as error:
+        from casewatch.reporting.files import write_reports
+
+        if not quiet:
+            project = Project(find_root(), dict(os.environ))
+            make_ignored(project.reports)
+            _tell_others(write_reports(failed_run(error), project.reports / "latest"), project, url)
+        raise
 
 
 def _run(

@@ -23,12 +23,17 @@ class Project(NamedTuple):
         return self.root / os.path.expanduser(self.env.get("CASEWATCH_CACHE_DIR") or ".casewatch/cache")
 
 
-def find_project(start: str | Path = ".") -> Project:
+def find_root(start: str | Path = ".") -> Path:
     """The nearest folder, going up, that holds `evals/`."""
     here = Path(start).resolve()
     root = next((folder for folder in (here, *here.parents) if (folder / "evals").is_dir()), None)
     if root is None:
         raise UsageError(f"no evals/ folder in {here} or above it; start one with: casewatch init")
+    return root
+
+
+def find_project(start: str | Path = ".") -> Project:
+    root = find_root(start)
     saved = parse_dotenv(read_text(root / ".env", ".env")) if (root / ".env").is_file() else {}
     remember_environment(saved)
     remember_environment(os.environ)

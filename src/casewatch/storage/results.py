@@ -44,7 +44,12 @@ def decode_run(document: str | bytes) -> Run:
         return run
     typed = [shlex.split(flag) for flag in msgspec.json.decode(document, type=_Version1).overrides]
     given: dict[str, Json] = {flag[2:].replace("-", "_"): value for flag, value in typed}
-    given["settings"] = parse_settings(value for flag, value in typed if flag == "--set")
+    given["settings"] = {}
+    for setting in (value for flag, value in typed if flag == "--set"):
+        try:
+            given["settings"] |= parse_settings([setting])
+        except UsageError:  # a secret in it was masked
+            given["settings"] |= dict([setting.partition("=")[::2]])
     return replace(run, flags=msgspec.convert(given, Flags, strict=False))
 
 

@@ -7,7 +7,7 @@ import openai
 
 from casewatch.systems import CallError, web
 
-_HARMLESS = ("accept", "content-type", "user-agent")
+_PLAIN = {"accept": "application/json", "content-type": "application/json", "user-agent": "casewatch"}
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -17,12 +17,11 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._poster, self._only_headers = web.Poster(url), only_headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers = dict(request.headers.items())
-        if self._only_headers is not None:
-            headers = {name: headers[name] for name in _HARMLESS} | self._only_headers
+        headers = dict(request.headers.items()) if self._only_headers is None else _PLAIN | self._only_headers
         reply = await self._poster.post(str(request.url), headers, request.content)
-        kept = [(name, reply.headers[name]) for name in web.STATUS_HEADERS if name in reply.headers]
-        return httpx2.Response(reply.status, headers=kept, content=reply.body)
+        kept = ((name, reply.headers[name]) for name in web.STATUS_HEADERS if name in reply.headers)
+        encoded = [(name.encode(), value.encode(errors="replace")) for name, value in kept]
+        return httpx2.Response(reply.status, headers=encoded, content=reply.body)
 
     async def aclose(self) -> None:
         await self._poster.close()
