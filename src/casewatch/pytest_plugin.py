@@ -46,7 +46,7 @@ class Evals:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         from casewatch.core.errors import UsageError
         from casewatch.core.project import find_project
-        from casewatch.loading.suites import SUITE_FILE
+        from casewatch.core.settings import SUITE_FILE
 
         here = session.config.invocation_params.dir
         paths = [Path(os.path.abspath(here / word.partition("::")[0])) for word in session.config.args]

@@ -13,6 +13,7 @@ Assertions = Annotated[Any, Meta(description="A list of checks, such as `- conta
 Criteria = Annotated[Any, Meta(description="A list of statements that the grader must find true of the output")]
 Prompt = Annotated[str, Meta(description="The name of a template in grader_prompts/")]
 
+SUITE_FILE = "_suite.yaml"
 KINDS = ("python", "command", "http", "openai", "replay")
 
 

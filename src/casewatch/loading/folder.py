@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case
+from casewatch.core.settings import SUITE_FILE
 from casewatch.formats.documents import MOST_PROBLEMS, too_many
 from casewatch.loading.case_files import EXTENSIONS, read_documents
 from casewatch.loading.cases import Shared, read_case
 from casewatch.loading.references import References
 
-SUITE_FILE = "_suite.yaml"
 _NEARLY_A_CASE = re.compile(
     r".*\.((ya?ml|jsonl?|csv)(\.txt|\.rtf|\s+)|yam|ymal|yalm|yaml[a-z]|yml[a-z]|ndjson|tsv|xlsx?)"
 )

@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from casewatch.core.errors import UsageError, suggest
 from casewatch.core.model import Case, Suite, tag_name
 from casewatch.core.project import Project
-from casewatch.core.values import Json, digest, normal
-from casewatch.loading.suites import SUITE_FILE, load_suites
+from casewatch.core.settings import SUITE_FILE
+from casewatch.core.values import digest, normal
 
 
 class Targets(NamedTuple):
@@ -54,11 +54,6 @@ def read_whole_targets(project: Project, names: Sequence[str]) -> Targets:
     if (targets := read_targets(project, names)).narrowed:
         raise UsageError("this covers a whole suite; name suites, not cases")
     return targets
-
-
-def load_whole_suites(project: Project, names: Sequence[str], overrides: Mapping[str, Json] = {}) -> list[Suite]:
-    """The suites with these names or paths; with none, all of them."""
-    return load_suites(project, read_whole_targets(project, names).suites, overrides)
 
 
 def choose(suites: Sequence[Suite], targets: Targets, tags: Sequence[str] = ()) -> dict[str, list[Case]]:

@@ -1,7 +1,7 @@
 """The `evals/` folder to Suites."""
 
 import posixpath
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,14 +9,14 @@ from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import decode
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
-from casewatch.core.settings import SuiteFile
+from casewatch.core.settings import SUITE_FILE, SuiteFile
 from casewatch.core.values import Json
 from casewatch.formats.documents import Document, parse_document
 from casewatch.loading.cases import NO_CHECKS, Shared
 from casewatch.loading.expectations import read_checks, read_criteria
-from casewatch.loading.folder import SUITE_FILE as SUITE_FILE
 from casewatch.loading.folder import find_cases_outside_suites, is_hidden, load_cases
 from casewatch.loading.references import References
+from casewatch.loading.selection import read_whole_targets
 from casewatch.loading.suite_file import read_gate, read_settings
 from casewatch.loading.tree import Disk, Tree
 from casewatch.loading.validation import check_files, check_gate, check_needs, read_contract, read_prompts
@@ -56,6 +56,11 @@ def load_suites(
     if problems:
         raise UsageError(*dict.fromkeys(problems))
     return suites
+
+
+def load_whole_suites(project: Project, names: Sequence[str], overrides: Mapping[str, Json] = {}) -> list[Suite]:
+    """The suites with these names or paths; with none, all of them."""
+    return load_suites(project, read_whole_targets(project, names).suites, overrides)
 
 
 def _contract_problems(suites: list[Suite], found: list[str]) -> list[Problem]:

@@ -15,12 +15,12 @@ from casewatch.core.files import decode
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project, parse_dotenv
 from casewatch.core.results import Reason
-from casewatch.core.settings import System
+from casewatch.core.settings import SUITE_FILE, System
 from casewatch.core.values import Json
 from casewatch.core.words import some
 from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
 from casewatch.loading.selection import Targets
-from casewatch.loading.suites import SUITE_FILE, load_suites, suite_names
+from casewatch.loading.suites import load_suites, suite_names
 from casewatch.loading.tree import Commit
 from casewatch.runner.case import each, run_case
 

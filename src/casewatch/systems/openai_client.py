@@ -1,6 +1,7 @@
 """The openai package, on our transport. Importing this module is slow."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import httpx2
 import openai
@@ -8,6 +9,9 @@ import openai
 from casewatch.systems import CallError, web
 
 _PLAIN = {"accept": "application/json", "content-type": "application/json", "user-agent": "casewatch"}
+# These describe this machine to the vendor, and merging them takes a tenth of a call's time.
+_ABOUT_US = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async", "Retry-Count")
+_OMITTED: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in (*_ABOUT_US, "Read-Timeout")}
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -33,6 +37,8 @@ class Client:
         headers = {name.lower(): value for name, value in headers.items()}
         own = ({"authorization": f"Bearer {key}"} if key else {}) | headers
         transport = _Transport(url, None if env is not None and key else own)
+        http = httpx2.AsyncClient(transport=transport, trust_env=False)
+        http.headers.clear()  # its defaults are of no use here, and slow to merge
         base, _, query = url.partition("?")
         self._base = base.rstrip("/")
         self._client = openai.AsyncOpenAI(
@@ -41,8 +47,8 @@ class Client:
             project=env.get("OPENAI_PROJECT_ID") if env else None,
             base_url=base,
             default_query=dict(httpx2.QueryParams(query)),
-            default_headers=headers,
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
+            default_headers=_OMITTED | headers,
+            http_client=http,
             max_retries=0,  # retries are made in one place for every kind of system
         )
 

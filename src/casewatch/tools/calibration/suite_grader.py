@@ -16,7 +16,7 @@ from casewatch.core.values import Json
 from casewatch.core.words import plural, some
 from casewatch.history import trends
 from casewatch.history.store import open_history
-from casewatch.loading.selection import load_whole_suites
+from casewatch.loading.suites import load_whole_suites
 from casewatch.runner.case import each
 from casewatch.storage.calibration import VERSION, Record, write_record
 from casewatch.systems import CallError

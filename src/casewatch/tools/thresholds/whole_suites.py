@@ -8,7 +8,7 @@ from casewatch.core.project import Project
 from casewatch.core.words import plural, some
 from casewatch.history import trends
 from casewatch.history.store import History
-from casewatch.loading.selection import load_whole_suites
+from casewatch.loading.suites import load_whole_suites
 
 
 def gated_suites(project: Project, names: Sequence[str]) -> list[Suite]:
