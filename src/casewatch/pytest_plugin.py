@@ -46,7 +46,7 @@ class Evals:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         from casewatch.core.errors import UsageError
         from casewatch.core.project import find_project
-        from casewatch.loading.suites import SUITE_FILE
+        from casewatch.core.settings import SUITE_FILE
 
         here = session.config.invocation_params.dir
         paths = [Path(os.path.abspath(here / word.partition("::")[0])) for word in session.config.args]
@@ -177,9 +177,8 @@ def _test_case(result: Result, judged: SuiteResult | None) -> None:
     if result.draft or (judged and judged.status == "PASS"):
         pytest.xfail(_inert(f"{'a draft' if result.draft else 'the gate allows it'}: {why}"))
     # The first line is the one that pytest's summary shows.
-    pytest.fail(
-        _inert("\n".join([why.partition("\n")[0], phrases.lay_out(phrases.case_fields(result))])), pytrace=False
-    )
+    lines = [why.partition("\n")[0], phrases.lay_out(phrases.case_fields(result))]
+    pytest.fail(_inert("\n".join(lines)), pytrace=False)
 
 
 def _is_gated(suite: Suite) -> bool:

@@ -32,6 +32,10 @@ class Rate(NamedTuple):
         return Rate(self.trials - self.passes, self.trials)
 
 
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
 def percentile(ordered: Sequence[float], p: int) -> float:
     """Nearest rank, of values in ascending order."""
     return ordered[max(-(-p * len(ordered) // 100), 1) - 1]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case
+from casewatch.core.settings import SUITE_FILE
 from casewatch.formats.documents import MOST_PROBLEMS, too_many
 from casewatch.loading.case_files import EXTENSIONS, read_documents
 from casewatch.loading.cases import Shared, read_case
 from casewatch.loading.references import References
 
-SUITE_FILE = "_suite.yaml"
 _NEARLY_A_CASE = re.compile(
     r".*\.((ya?ml|jsonl?|csv)(\.txt|\.rtf|\s+)|yam|ymal|yalm|yaml[a-z]|yml[a-z]|ndjson|tsv|xlsx?)"
 )
@@ -77,10 +77,8 @@ def _find_repeated_ids(cases: list[Case]) -> Iterator[Problem]:
     first: dict[str, Case] = {}
     for case in cases:
         if (other := first.setdefault(case.id, case)) is not case:
-            message = (
-                f'the id "{case.id}" is also that of {other.file}:{other.line}; remove one, or give it its own "id"'
-            )
-            yield Problem(message, case.file, case.line)
+            fault = f'the id "{case.id}" is also that of {other.file}:{other.line}'
+            yield Problem(f'{fault}; remove one, or give it its own "id"', case.file, case.line)
 
 
 def find_cases_outside_suites(names: list[str], used: set[str]) -> list[Problem]:

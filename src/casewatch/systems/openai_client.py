@@ -1,13 +1,17 @@
 """The openai package, on our transport. Importing this module is slow."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import httpx2
 import openai
 
 from casewatch.systems import CallError, web
 
-_HARMLESS = ("accept", "content-type", "user-agent")
+_PLAIN = {"accept": "application/json", "content-type": "application/json", "user-agent": "casewatch"}
+# These describe this machine to the vendor, and merging them takes a tenth of a call's time.
+_ABOUT_US = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async", "Retry-Count")
+_OMITTED: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in (*_ABOUT_US, "Read-Timeout")}
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -17,12 +21,11 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._poster, self._only_headers = web.Poster(url), only_headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers = dict(request.headers.items())
-        if self._only_headers is not None:
-            headers = {name: headers[name] for name in _HARMLESS} | self._only_headers
+        headers = dict(request.headers.items()) if self._only_headers is None else _PLAIN | self._only_headers
         reply = await self._poster.post(str(request.url), headers, request.content)
-        kept = [(name, reply.headers[name]) for name in web.STATUS_HEADERS if name in reply.headers]
-        return httpx2.Response(reply.status, headers=kept, content=reply.body)
+        kept = ((name, reply.headers[name]) for name in web.STATUS_HEADERS if name in reply.headers)
+        encoded = [(name.encode(), value.encode(errors="replace")) for name, value in kept]
+        return httpx2.Response(reply.status, headers=encoded, content=reply.body)
 
     async def aclose(self) -> None:
         await self._poster.close()
@@ -34,6 +37,8 @@ class Client:
         headers = {name.lower(): value for name, value in headers.items()}
         own = ({"authorization": f"Bearer {key}"} if key else {}) | headers
         transport = _Transport(url, None if env is not None and key else own)
+        http = httpx2.AsyncClient(transport=transport, trust_env=False)
+        http.headers.clear()  # its defaults are of no use here, and slow to merge
         base, _, query = url.partition("?")
         self._base = base.rstrip("/")
         self._client = openai.AsyncOpenAI(
@@ -42,8 +47,8 @@ class Client:
             project=env.get("OPENAI_PROJECT_ID") if env else None,
             base_url=base,
             default_query=dict(httpx2.QueryParams(query)),
-            default_headers=headers,
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
+            default_headers=_OMITTED | headers,
+            http_client=http,
             max_retries=0,  # retries are made in one place for every kind of system
         )
 
