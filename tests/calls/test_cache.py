@@ -263,18 +263,11 @@ def test_latency_is_kept_and_the_age_of_a_reply_is_shown(project, server):
     assert "1 cached (oldest under a minute)" in project.casewatch("run").out
 
 
-@pytest.mark.parametrize("in_git", [True, False])
-def test_watching_everything_sees_new_folders_and_not_the_kit(project, in_git):
-    project.write("app.py", "import glob\ndef answer(_):\n    return str(len(glob.glob('docs/*')))")
-    project.write(".gitignore", "scratch/")
+def test_watching_everything_keeps_no_whole_answer(project):
+    project.write("app.py", "import glob\ndef answer(_):\n    return str(len(glob.glob('.docs/*')))")
     project.suite(system={"python": "app.py:answer", "watch": ["**", "!tests/**"]})
     project.case("a", input="q", exact="0")
-    if in_git:
-        project.commit()
-    assert project.run().code == 0
+    assert [project.run().json["calls"]["system"] for _ in range(2)] == [1, 1]
 
-    for name in ("evals/s/_notes.txt", "tests/test_it.py", "app.log", ".github/x.yml", *["scratch/x"] * in_git):
-        project.write(name, "new")
-    assert project.run().json["calls"]["system"] == 0
-    project.write("docs/refunds.md", "Never.")
+    project.write(".docs/refunds.md", "Never.")
     assert project.run().code == 1

@@ -27,6 +27,7 @@ TRIALS = {
     "e": make_trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
 }
 CASE = Case(id="a", file="", input="", hash="hh", tags=("critical", "vip", "plain"), repeat=2)
+APP = System(python="app.py:answer")
 MODEL = System(openai=OpenAI(model="m"))
 
 
@@ -154,7 +155,7 @@ def test_a_contract_is_judged_against_the_right_run_and_errors_do_not_decide_it(
     def status(words, *rules, action="block", **how):
         return judged(words, contract=contract_of(*rules, action=action), threshold=0, max_errors=1, **how)[0].status
 
-    runs = {"baseline": accepted("p p"), "previous": accepted("f f")}
+    runs = {"baseline": accepted("p p"), "previous": accepted("f f"), "max_newly_failing": 1}
     assert status("p f", {"metric": "score", "baseline": "main"}, **runs) == "BLOCK"
     assert status("p f", {"metric": "score", "baseline": "previous"}, **runs) == "PASS"
     high, impossible = {"metric": "score", "threshold": 0.9}, {"metric": "total", "threshold": 9}
@@ -258,7 +259,8 @@ HIGH, LOW = (contract_of({"metric": "score", "threshold": threshold}) for thresh
         ({}, {"gate": {"max_errors": 1}}, "raised from 0 to 1"),
         ({"gate": {"max_newly_failing": 0}}, {}, "`max_newly_failing` was removed"),
         ({"gate": {"max_newly_failing": 0}}, {"gate": {"max_newly_failing": 1}}, "raised from 0 to 1"),
-        ({}, {"gate": {"flaky": "majority"}}, "`flaky: majority`"),
+        ({"system": APP}, {"system": replace(APP, ignore=["a+"])}, "`ignore` now keeps a+ out"),
+        ({"system": APP}, {"system": replace(APP, watch=["app.py"])}, "`watch` was added"),
         ({"contract": HIGH}, {}, "the contract was removed"),
         ({"contract": HIGH}, {"contract": LOW}, "the contract: "),
         ({"repeat": 2}, {}, "`repeat` was lowered from 2 to 1"),
@@ -280,6 +282,10 @@ def test_loosening_is_held_and_tightening_is_not(strict, loose, said):
         ({"prompts": {"rubric": "ab"}}, {"prompts": {"rubric": "AB".lower(), "other": "b"}}, False),
         ({"rubric": ["a"]}, {"rubric": ["b"]}, True),
         ({}, {"grader_prompt": "kind"}, True),
+        ({"system": APP}, {"system": System(python="stub.py:answer")}, True),
+        ({"system": APP}, {"system": System(command="echo yes")}, True),
+        ({}, {"system": System(openai=OpenAI(model="m", base_url="http://127.0.0.1:9/v1"))}, True),
+        ({}, {"system": System(openai=OpenAI(model="other"))}, False),
         ({"assert_": [{"equals": 1, "at": "a"}]}, {"assert_": [{"equals": 2, "at": "a"}]}, True),
         ({"assert_": [{"equals": 1, "at": "a"}]}, {"assert_": [{"at": "a", "equals": 1}]}, False),
         ({"grader": MODEL}, {"grader": replace(MODEL, price=Price(input=1, output=1))}, False),

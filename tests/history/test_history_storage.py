@@ -109,7 +109,7 @@ def test_a_kill_at_any_moment_leaves_whole_runs_and_loses_none(project, first):
         set_aside(replace(run, id=f"run{number}", suites=(suite,)), reports)
     for left, delay in ((22, 0.001), (16, 0.005), (10, 0.012), (0, 0.005)):  # the last is in the checkpoint
         keeper = subprocess.Popen(
-            [sys.executable, "-m", "casewatch.history.service", reports, "0"], stdin=-1, stdout=-1
+            [sys.executable, "-m", "casewatch.history.service", reports, '{"suites": []}'], stdin=-1, stdout=-1
         )
         while len(os.listdir(reports / "pending")) > left and keeper.poll() is None:
             time.sleep(0.001)

@@ -58,7 +58,7 @@ def test_a_month(team, project, server):
     project.write("prompt.md", "v3")
     swap = team.pull_request()
     assert swap.code == 1
-    assert "Against the baseline at main (81.8%): 2 newly failing, 2 fixed (paired p = 1)" in swap.out
+    assert "Against the baseline at main (81.8%): 2 newly failing, 2 fixed\n" in swap.out
     assert "s: 81.8%" in swap.out and "Newly failing: c0, c1" in swap.out and "Fixed: c8, c9" in swap.out
     assert "  was       right" in swap.out
 
@@ -99,8 +99,11 @@ def test_a_month(team, project, server):
     server.answer = lambda seen: next(noise) if seen.text == "q5" else team.answer(seen)
     noisy = team.week()
     assert (noisy.code, team.drift, "c5 (flaky)" in noisy.out) == (1, {"flaky": ["c5"]}, True)
+    server.answer = lambda seen: next(noise) if seen.text == "q4" else team.answer(seen)
+    noise = itertools.cycle(["wrong", "right", "right"])
     team.settings({"flaky": "majority"})
-    assert (team.week().code, team.drift, project.run().code) == (0, {"flaky": ["c5"]}, 0)
+    assert (team.week().code, team.drift, project.run().code) == (0, {"flaky": ["c4"]}, 0)
+    server.answer = team.answer
 
     project.write("prompt.md", "v2")
     assert ("casewatch accept" in team.week().out, team.drift["own_change"][-1]) == (True, "c9")
@@ -139,7 +142,7 @@ def test_every_way_to_weaken_the_gate_is_held(team, project, server):
     team.settings({"tags": {"vip": 1}, "metrics": {"exact": 0.5}}, assert_=[{"not_contains": "rude"}], repeat=2)
     project.commit()
     grader = {"openai": {"model": "lenient", "base_url": server.url}}
-    team.settings({"max_errors": 3, "max_newly_failing": 9, "flaky": "majority", "critical_tags": []}, grader=grader)
+    team.settings({"max_errors": 3, "max_newly_failing": 9, "critical_tags": []}, grader=grader)
     project.write("helper.py", "OK = 1")
     project.write(
         "grader_prompts/rubric.md", 'Be kind. {{ output }}\nThe criteria:\n1. {{ criteria[0] }}\n{"criteria": ['
@@ -156,7 +159,6 @@ def test_every_way_to_weaken_the_gate_is_held(team, project, server):
         'the minimum for the metric "exact" was removed',
         "`max_errors` was raised from 0 to 3",
         "`max_newly_failing` was raised from 1 to 9",
-        "`flaky: majority`",
         "the grader was changed",
         'the grader prompt "rubric" was changed',
         "the suite-wide `assert` was changed",
@@ -272,12 +274,11 @@ def test_watching_less_is_held(project):
     project.commit()
     project.git("rm", "-rq", "gone")
 
-    assert [watch("kb").code, watch("**").code, watch().code] == [0, 0, 0]
-    assert watch("**", "!kb").json["reasons"][0]["message"] == "the cache no longer sees a change to kb/a.txt"
+    assert [watch("kb").code, watch("**").code, watch("**", "!kb").code, watch().code] == [0, 0, 0, 0]
+    assert watch("app.py").json["reasons"][0]["message"] == "the cache no longer sees a change to kb/a.txt"
 
 
 def test_a_loss_that_the_gate_allows_is_still_told(team, project, server):
-    team.settings({"max_newly_failing": None})
     team.wrong["v1"] |= {"q2"}
     server.answer = lambda seen: "ok" if seen.path.endswith("hook") else team.answer(seen)
 

@@ -29,6 +29,7 @@ class Callers:
         self.suite, self.context, settings = suite, context, suite.settings
         self.system = Caller(settings.system, suite, "system", context)
         self.grader = Caller(settings.grader, suite, "grader", context) if settings.grader else None
+        self.plays_tools = any(case.tool_results for case in suite.cases)
         self.prompts = dict(suite.prompts)
         self._others: dict[bytes, Caller] = {}
 

@@ -74,6 +74,8 @@ async def run_trial(case: Case, number: int, callers: Callers) -> Trial:
 async def judge_reply(case: Case, reply: Reply, callers: Callers, number: int = 0) -> Trial:
     """Judge an output, whether the system has just given it or it was stored."""
     results: list[CheckResult] = []
+    if reply.tools_hidden and callers.plays_tools:  # such a system hands its tool calls to us
+        reply = replace(reply, tools_hidden=False)
     if reply.steps and not reply.tool_calls:  # what the application reports itself comes first
         reply = replace(reply, tool_calls=tuple(call for step in reply.steps for call in step.tool_calls))
     answer, who = Answer(case, reply, callers, number, reply.output), ""

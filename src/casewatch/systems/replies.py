@@ -37,6 +37,8 @@ def unwrap(reply: Reply, settings: System) -> Reply:
     if not from_model and not reply.tool_calls and (lost := _calls_elsewhere(data, path)):
         # Unseen, they would pass `not_tool_called`.
         raise CallError(f'tool calls at "{lost}" cannot be read; put them at the top level, or beside the answer')
+    if reply.tools_hidden and path and any(keys[-1:] == ("tool_calls",) for keys, _ in leaves(data)):
+        reply = replace(reply, tools_hidden=False)  # an empty list, somewhere
     try:
         answer = select(data, path) if path else data.get("output")
     except LookupError:

@@ -163,9 +163,10 @@ def test_weeks_of_drift_reach_the_issue_the_history_and_open_pull_requests(proje
 def test_drift_that_the_gate_allows_opens_the_issue_too(project, server, forge):
     start(project, server)
     project.write(
-        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0')
+        "evals/s/_suite.yaml",
+        project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0, "max_newly_failing": 9'),
     )
-    assert project.run().code == project.casewatch("accept").code == 0
+    assert (project.run().reasons, project.casewatch("accept").code) == (["no_baseline"], 0)
     project.commit()
     project.git("branch", "-f", "main")
     server.answer = lambda seen: "drifted"

@@ -62,7 +62,7 @@ def test_a_preset_takes_the_place_of_the_example(project, preset):
     assert project.casewatch("validate").code == 0
 
 
-def test_from_init_to_a_verdict_on_a_function_whose_files_are_watched(project):
+def test_from_init_to_a_verdict_on_a_function_that_runs_every_time(project):
     project.write("app/bot.py", ECHO)
     project.write("greeting.txt", "Hello ")
     following = project.casewatch("init", "--python", "app.bot:answer", "--json").json["next"]
@@ -73,7 +73,7 @@ def test_from_init_to_a_verdict_on_a_function_whose_files_are_watched(project):
     added = project.casewatch("add", "app/greets", "--input", "Ann", "--contains", "Hello Ann")
 
     assert added.code == 0, added.text
-    assert project.run().json["calls"]["system"] == 0
+    assert project.run().code == 0
     project.write("greeting.txt", "Bye ")
     assert project.run().code == 1
 
@@ -111,10 +111,8 @@ def test_typed_values_stay_as_typed(project):
     command = """node bot.js --say 'a: "b" # c' \\\\ é 😀"""
     project.casewatch("init", "--command", command)
     project.casewatch("init", "--model", "1.10", "--base-url", "http://127.0.0.1:9/v1#x", "--name", "no")
-    project.casewatch("init", "--command", "curl -s http://127.0.0.1:9", "--name", "far")
-    assert system(project) == {"command": command, "watch": ["**"]}
+    assert system(project) == {"command": command}
     assert system(project, "no") == {"openai": {"model": "1.10", "base_url": "http://127.0.0.1:9/v1#x"}}
-    assert "watch" not in system(project, "far"), "no file here says what that server runs"
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,13 @@ def test_a_first_score_of_80_gives_78_and_turns_the_suite_green(project, run):
 
 def test_accept_says_what_it_accepts_and_why_it_cannot(project, run):
     first = project.casewatch("accept").out
-    assert "Now accepted as failing: c0" in first and "Still blocked" in first and "max_newly_failing" in first
+    assert (
+        "Now accepted as failing: c0" in first
+        and "Still blocked" in first
+        and "Next: casewatch ratchet --apply" in first
+    )
     project.casewatch("ratchet", "--apply")
-    assert project.casewatch("accept").out.count("\n") == 1, "the present gate passes, and nothing is new"
+    assert project.casewatch("accept").out.count("\n") == 2, "the present gate passes, and nothing is new"
     project.case("c0", input="yes", exact="yes")
     project.case("c1", input="yes", exact="no")
     assert "have changed since" in project.casewatch("accept").err

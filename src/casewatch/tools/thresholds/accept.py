@@ -76,7 +76,7 @@ def _make_baseline(
     entries = {result.id: measured.kept.get(result.id) or make_entry(result) for result in measured.results}
     rates = {name: entry.rate for name, entry in entries.items()}
     results = [replace(result, score=rates[result.id].share) for result in measured.results]
-    metrics = {name: value for name, value in compute_metrics(results).items() if not name.startswith("pass^")}
+    metrics = {name: float(value) for name, value in compute_metrics(results).items() if not name.startswith("pass^")}
     header = replace(make_header(last), metrics=metrics, noise=measure_metric_noise(results, rates))
     new = (
         old
