@@ -4,7 +4,8 @@ APP = """
 import os
 import httpx2
 
-client = httpx2.Client(base_url=os.environ["OPENAI_BASE_URL"], headers={"authorization": "Bearer " + os.environ["APP_KEY"]})
+headers = {"authorization": "Bearer " + os.environ["APP_KEY"]}
+client = httpx2.Client(base_url=os.environ["OPENAI_BASE_URL"], headers=headers)
 
 
 def ask(system, text, model="small"):

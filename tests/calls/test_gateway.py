@@ -224,7 +224,8 @@ def answer(q):
     if q == "hidden":
         return "Done."
     messages = [{"role": "user", "content": q}]
-    while calls := (said := client.post("/chat/completions", json={"model": "m", "messages": messages}).json()["choices"][0]["message"]).get("tool_calls"):
+    post = lambda: client.post("/chat/completions", json={"model": "m", "messages": messages}).json()
+    while calls := (said := post()["choices"][0]["message"]).get("tool_calls"):
         messages += [said, {"role": "tool", "tool_call_id": calls[0]["id"], "content": "refunded"}]
     return said["content"]
 """
@@ -304,7 +305,8 @@ def test_any_program_can_use_the_gateway_by_its_address_and_no_stranger_can(proj
 import json, os, sys, urllib.error, urllib.request
 body = json.dumps({"model": "m", "messages": [{"role": "user", "content": sys.stdin.read()}]}).encode()
 route = "/" + os.environ["OPENAI_BASE_URL"].replace("://", "/") + "/chat/completions"
-print(json.load(urllib.request.urlopen(os.environ["CASEWATCH_GATEWAY"] + route, body))["choices"][0]["message"]["content"])
+reply = urllib.request.urlopen(os.environ["CASEWATCH_GATEWAY"] + route, body)
+print(json.load(reply)["choices"][0]["message"]["content"])
 try:
     urllib.request.urlopen(os.environ["CASEWATCH_GATEWAY"].rpartition("/")[0] + "/guess" + route, body)
 except urllib.error.HTTPError as error:
