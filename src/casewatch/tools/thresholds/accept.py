@@ -14,7 +14,7 @@ from casewatch.core.errors import UsageError
 from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
-from casewatch.core.results import SuiteResult
+from casewatch.core.results import Result, SuiteResult
 from casewatch.core.statistics import Rate
 from casewatch.gate.scores import compute_metrics, measure_metric_noise
 from casewatch.gate.summary import summarize
@@ -57,7 +57,8 @@ def accept_suites(
         old, context = read_baseline(project, suite), CallContext(project, max_cost=max_cost)
         measured = run_with_callers(suite, context, partial(measure, last, old, trials, announce))
         max_cost = max(context.budget.limit - context.budget.spent, 0) if context.budget else None
-        made.append(_make_baseline(suite, found[suite.name], last, measured, old))
+        new = build_baseline(last, measured, old)
+        made.append((_describe(suite, found[suite.name], last, measured.results, old, new), new))
     for accepted, new in made:
         write_whole(project.root / accepted.file, baseline_lines(new))
     return [accepted for accepted, _ in made]
@@ -70,19 +71,22 @@ def read_baseline(project: Project, suite: Suite) -> Baseline | None:
     return None
 
 
-def _make_baseline(
-    suite: Suite, run_id: str, last: SuiteResult, measured: Measured, old: Baseline | None
-) -> tuple[Accepted, Baseline]:
+def build_baseline(last: SuiteResult, measured: Measured, old: Baseline | None) -> Baseline:
     entries = {result.id: measured.kept.get(result.id) or make_entry(result) for result in measured.results}
-    rates = {name: entry.rate for name, entry in entries.items()}
-    results = [replace(result, score=rates[result.id].share) for result in measured.results]
-    metrics = {name: float(value) for name, value in compute_metrics(results).items() if not name.startswith("pass^")}
-    header = replace(make_header(last), metrics=metrics, noise=measure_metric_noise(results, rates))
-    new = (
-        old
-        if old and old.cases == entries and _is_same_system(old.header, header)
-        else Baseline("", True, header, entries)
-    )
+    metrics = {
+        name: float(value) for name, value in compute_metrics(measured.results).items() if not name.startswith("pass^")
+    }
+    noise = measure_metric_noise(measured.results, {name: entry.rate for name, entry in entries.items()})
+    header = replace(make_header(last), metrics=metrics, noise=noise)
+    if old and old.cases == entries and _is_same_system(old.header, header):
+        return old
+    return Baseline("", True, header, entries)
+
+
+def _describe(
+    suite: Suite, run_id: str, last: SuiteResult, results: list[Result], old: Baseline | None, new: Baseline
+) -> Accepted:
+    entries, rates = new.cases, {name: entry.rate for name, entry in new.cases.items()}
     # The gate may have been edited since the run, and this baseline is now the one that it compares with.
     _, reasons = summarize(suite, results, last.usage, "full", Baselines(new, new))
     failed = {entry.id: entry.hash for entry in old.cases.values() if entry.status == "fail"} if old else {}
@@ -90,7 +94,7 @@ def _make_baseline(
         suite=suite.name,
         file=f"{suite.folder}/{FILE}",
         run=run_id,
-        score=metrics["score"],
+        score=new.header.metrics["score"],
         passed=sum(entry.status == "pass" for entry in entries.values()),
         total=len(entries),
         first=old is None,
@@ -101,7 +105,7 @@ def _make_baseline(
         fixed=[one.id for one in entries.values() if one.status == "pass" and one.id in failed],
         blocked_by=[reason.message for reason in reasons if reason.status == "BLOCK"],
         needs_threshold=suite.gate.threshold is None,
-    ), new
+    )
 
 
 def _is_same_system(old: Header, new: Header) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from casewatch.calls.callers import Callers
 from casewatch.core.errors import UsageError
 from casewatch.core.results import Result, SuiteResult, Trial
@@ -56,7 +58,7 @@ async def measure(
         build_result(trials.cases[name], list_trials(result), gate, rounds=result.trials)
         for name, result in trials.results.items()
     ]
-    return Measured(results, kept)
+    return Measured([replace(one, score=kept[one.id].rate.share) if one.id in kept else one for one in results], kept)
 
 
 def _is_known(result: Result, run: SuiteResult, old: Baseline, wanted: int) -> bool:

@@ -50,7 +50,7 @@ def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -
             system, grader = (usage[role].fingerprint if role in usage else None for role in ("system", "grader"))
             runs = error_free(history, suite.name, system, grader)
             asks_a_model = any(case.rubric for case in suite.cases) or suite.settings.system.kind in ("openai", "http")
-            noise = _read_noise(read_baseline(project, suite), asks_a_model)
+            noise = read_noise(read_baseline(project, suite), asks_a_model)
             if not (proposal := propose(suite, runs, digest, margin, noise)):
                 raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
             proposals.append(proposal)
@@ -75,7 +75,7 @@ class Noise(NamedTuple):
     margin: float  # how far below that a run can fall by chance
 
 
-def _read_noise(baseline: Baseline | None, asks_a_model: bool) -> Noise | None:
+def read_noise(baseline: Baseline | None, asks_a_model: bool) -> Noise | None:
     """None where it was not measured, or where no model is involved and nothing varied."""
     entries = list(baseline.cases.values()) if baseline else []
     if not baseline or not entries or (trials := min(entry.trials for entry in entries)) < 2:
@@ -84,6 +84,11 @@ def _read_noise(baseline: Baseline | None, asks_a_model: bool) -> Noise | None:
     if not (noise or asks_a_model or any(entry.steps for entry in entries)):
         return None
     return Noise(baseline.header.metrics["score"], find_margin(noise, len(entries), trials))
+
+
+def find_threshold(lowest: float, margin: float, noise: Noise | None) -> float:
+    highest = min(lowest - margin, noise.score - noise.margin if noise else 1)
+    return max(math.floor(round(highest * 1000, 7)), 0) / 1000
 
 
 def propose(
