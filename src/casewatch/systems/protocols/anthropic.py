@@ -8,7 +8,7 @@ from casewatch.core.values import Json
 from casewatch.systems.protocols import content, streams
 from casewatch.systems.protocols.content import Conversation, as_list, join, label_data
 from casewatch.systems.protocols.model import Prompt, Protocol, Route, reply_reader
-from casewatch.systems.replies import optional_text, tool_calls, with_usage
+from casewatch.systems.replies import optional_text, token_count, tool_calls, with_usage
 
 _ROUTE = Route(
     r"/messages"
@@ -33,11 +33,12 @@ def read_request(path: str, body: Json) -> Prompt:
         for block in blocks:
             if block["type"].endswith("_tool_result"):  # of a tool that the provider ran, within the same turn
                 conversation.add_result(content.label_other(block.get("content")), block.get("tool_use_id"))
-    settings = content.read_settings(body, "system", "messages", "container")
+    settings = content.read_settings(body, "system", "messages", "container", "thread")
     container = body.get("container")
     if isinstance(container, dict):
         settings["container"], container = content.without_ids(container), container.get("id")
-    return Prompt(model, conversation.messages, settings, refers_back=bool(container))
+    refers_back = bool(container or (body.get("thread") or {}).get("previous_message_id"))
+    return Prompt(model, conversation.messages, settings, refers_back)
 
 
 def _read_block(block: Json) -> str:
@@ -66,7 +67,14 @@ def read_reply(body: bytes) -> Reply:
         reasoning=join(block["thinking"] for block in blocks if block["type"] == "thinking") or None,
         model=optional_text(data.get("model")),
     )
-    return with_usage(reply, data.get("usage"))
+    return with_usage(reply, _add_compactions(data.get("usage") or {}))
+
+
+def _add_compactions(usage: Json) -> Json:
+    """Summarising a long conversation is billed, but left out of the totals."""
+    extras = [step for step in usage.get("iterations") or () if step["type"] == "compaction"]
+    counts = {key: count for key, count in usage.items() if key.endswith("_tokens")}
+    return usage | {key: token_count(count, *(step.get(key) for step in extras)) for key, count in counts.items()}
 
 
 def _join_events(events: Iterable[Json]) -> Json:

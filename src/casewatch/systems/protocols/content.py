@@ -22,9 +22,14 @@ _NOT_SETTINGS = frozenset(
         *("model", "stream", "stream_options", "store", "background", "keep_alive", "anthropic_version"),
         *("user", "safety_identifier", "metadata", "requestMetadata", "labels", "session_id"),
         *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "cache_control"),
+        *("user_profile_id", "workspace_id", "diagnostics", "fallback_credit_token"),
     }
 )
-_IDS = ("id", "call_id", "tool_use_id", "file_id", "container_id", "approval_request_id", "signature", "cache_control")
+_NOT_OF_TOOLS = ("cache_control", "authorization", "authorization_token", "headers")  # the last three hold credentials
+_IDS = (
+    *("id", "call_id", "tool_use_id", "file_id", "container_id", "approval_request_id", "caller", "created_by"),
+    *("signature", "fingerprint", "cache_control", "prompt_cache_breakpoint"),
+)
 
 
 class Conversation:
@@ -64,8 +69,9 @@ def read_settings(body: Json, *read: str) -> dict[str, Json]:
     settings = {
         key: value for key, value in body.items() if key not in _NOT_SETTINGS and key not in read and value is not None
     }
-    if isinstance(tools := settings.get("tools"), list):
-        settings["tools"] = [_without(tool, "cache_control", "authorization", "headers") for tool in tools]
+    for key in ("tools", "mcp_servers"):
+        if isinstance(tools := settings.get(key), list):
+            settings[key] = [_without(tool, *_NOT_OF_TOOLS) for tool in tools]
     return settings
 
 

@@ -14,7 +14,10 @@ from casewatch.systems.replies import optional_text, token_count, tool_calls
 _MODEL = r"/(?:models|tunedModels|endpoints)/([^/:]+)(?::|%3A)"
 _ROUTE = Route(_MODEL + "(?:generateContent|streamGenerateContent)")
 _EMBEDDING_ROUTE = Route(_MODEL + "(?:embedContent|batchEmbedContents|predict)")
-_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY", "MODEL_ARMOR")
+_FILTERS = (
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+)
 
 
 def _camel_case(data: Json) -> dict[str, Json]:
@@ -40,7 +43,7 @@ def read_request(path: str, body: Json) -> Prompt:
 
 
 def _read_text(part: Json) -> str:
-    if part.get("thought") or part.keys() & {"functionCall", "functionResponse", "executableCode"}:
+    if part.get("thought") or _read_call(part) or part.keys() & {"functionResponse", "toolResponse"}:
         return ""
     if "text" in part:
         return join([part["text"]])
@@ -50,12 +53,17 @@ def _read_text(part: Json) -> str:
     return content.label_other(rest) if rest else ""
 
 
+def _read_call(part: Json) -> Json:
+    """The first two kinds are of tools that Google runs."""
+    if code := part.get("executableCode"):
+        return {"name": "code_execution", "args": content.without_ids(code)}
+    if call := _camel_case(part.get("toolCall") or {}):
+        return call | {"name": call.get("toolName") or call["toolType"].lower()}
+    return part.get("functionCall")
+
+
 def _read_calls(parts: list[Json]) -> tuple[ToolCall, ...]:
-    calls = [
-        part.get("functionCall") or {"name": "code_execution", "args": content.without_ids(part["executableCode"])}
-        for part in parts
-        if "functionCall" in part or "executableCode" in part
-    ]
+    calls = list(filter(None, map(_read_call, parts)))
     if any(call.get("partialArgs") or call.get("willContinue") for call in calls):
         raise ValueError("a call's arguments are streamed in pieces")
     return tool_calls(calls)

@@ -60,7 +60,7 @@ def read_request(path: str, body: Json) -> Prompt:
         elif kind.endswith("_call"):
             conversation.add("assistant", [], _read_calls([item]))
         elif kind.endswith("_call_output"):
-            conversation.add_result(join(map(chat.read_part, as_list(item["output"]))), item.get("call_id"))
+            conversation.add_result(join(map(chat.read_part, as_list(item.get("output")))), item.get("call_id"))
         elif kind == "item_reference" or (kind == "reasoning" and not item.get("encrypted_content")):
             refers_back = refers_back or bool(item["id"] if kind == "item_reference" else item.get("id"))
         elif kind != "reasoning":
