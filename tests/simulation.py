@@ -1,4 +1,4 @@
-"""casewatch's own `accept`, `ratchet` and gate, on a system whose cases pass by chance. Only the calls are stand-ins."""
+"""casewatch's own `accept`, `ratchet` and gate, on cases that pass by chance. Only the calls are stand-ins."""
 
 import asyncio
 import random

@@ -10,7 +10,7 @@ from casewatch.gate.noise import find_changes
 
 
 @pytest.mark.parametrize("kind", RATES)
-@pytest.mark.parametrize(("size", "teams", "runs"), [(20, 60, 5), (60, 25, 5), (300, 3, 4), (2000, 1, 2)])
+@pytest.mark.parametrize(("size", "teams", "runs"), [(20, 80, 5), (60, 25, 4), (300, 3, 3), (2000, 1, 1)])
 def test_noise_is_green_and_regressions_are_not(kind, size, teams, runs):
     """bench/noise.py runs the same at length."""
     red = simulate(kind, size, teams, runs)

@@ -7,14 +7,14 @@ import pytest
 from simulation import RATES
 
 
-def test_the_simulation_has_gpt_4os_own_rates(data):
-    with (data / "llm-stability/gpt-4o-five-runs.csv").open() as file:
+def test_the_simulation_has_gpt_4os_own_rates(shared):
+    with (shared / "data/llm-stability/gpt-4o-five-runs.csv").open() as file:
         rates = [sum(row[f"run{n}"] == row["expected"] for n in range(1, 6)) / 5 for row in csv.DictReader(file)]
     assert sorted(rates) == RATES["gpt-4o"]
 
 
-def test_replaying_tau_benchs_trials_gives_its_pass_k(data, project):
-    rows = [json.loads(line) for line in (data / "tau-bench/gpt-4o-airline.jsonl").open()]
+def test_replaying_tau_benchs_trials_gives_its_pass_k(shared, project):
+    rows = [json.loads(line) for line in (shared / "data/tau-bench/gpt-4o-airline.jsonl").open()]
     answers = ({"id": f"t{row['task']}", "trial": row["trial"], "output": str(bool(row["passed"]))} for row in rows)
     project.write("answers.jsonl", "\n".join(map(json.dumps, answers)))
     project.suite(system={"replay": "answers.jsonl"}, repeat=4, gate={"threshold": 0.4})

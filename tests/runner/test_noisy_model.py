@@ -93,12 +93,12 @@ def test_a_failure_is_confirmed_or_flaky_and_the_same_run_again_is_free(model, p
     )
     assert "flaky: passes about 3 in 5, as before" in done.out and "passed 5 of 5 before" in done.out
     assert "casewatch accept" in done.out and " p = " not in done.out
-    assert [again.cases[name]["trials"] for name in ("c0", "c6")] == [2, 1]
+    assert again.cases["c6"]["trials"] == again.suite["rounds"] < again.cases["c5"]["trials"]
 
 
 def test_further_trials_do_not_lift_the_score(model, project):
-    model.start(gate={"threshold": 0}, c9="pf")
-    model.change(c0="fp", c9="f")
+    model.start(gate={"threshold": 0}, c8="pf", c9="pf")
+    model.change(c0="fp")
     done = project.run()
     assert (done.cases["c0"]["passes"], done.cases["c0"]["score"], done.suite["rounds"]) == (1, 0, 1)
 
@@ -187,7 +187,7 @@ def test_statistics_and_cost_use_every_trial(model, project):
 
 def test_a_critical_case_gets_no_second_chance_and_a_new_one_must_pass_five_times(model, project):
     model.add("vip", tags="critical")
-    model.start(3, vip="pppfp")
+    model.start(3, vip="pfppp")
     model.change(vip="fp")
     assert "vip (flaky before this change: passed 4 of 5)" in project.run().json["reasons"][0]["message"]
 

@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from casewatch.core.statistics import Rate
 
 TRIALS = 5  # at `accept`, for a new critical case, and the most whole rounds of a run
-_RISK = 0.001  # that noise makes some case of a suite look broken, for each rate that a baseline can have
+_RISK = 0.0006  # that noise makes some case of a suite look broken, for each rate that a baseline can have
 _MOST_TRIALS = 20  # for each trial of the baseline. What has failed so often in a row is taken as broken.
 _MARGIN = 3.1  # standard errors by which a score must fall
-_UNSEEN = 0.25  # the variance of one flaky case that the baseline's trials may have missed
 
 Change: TypeAlias = Literal["newly_failing", "fixed"]
 
@@ -45,7 +44,7 @@ def _confirm(changes: Changes, change: Change, suspects: Mapping[str, tuple[Rate
         # The more flaky cases a suite has, the more chances that one has a bad streak. One trial says too little.
         if not flaky and before.trials == 1:
             before = Rate(2, 2)
-        return (flaky + 0.25) * _chance(before, now) if now.trials > 1 else math.inf
+        return (flaky + 0.15) * _chance(before, now) if now.trials > 1 else math.inf
 
     # Many suspects at once are evidence for each other (Benjamini and Hochberg), so a real break stays cheap.
     risks = sorted(risk(*pair) for pair in suspects.values())
@@ -68,7 +67,7 @@ def measure_noise(variances: Iterable[float], count: int) -> float:
 
 def find_margin(noise: float, count: int, trials: int, rounds: int = TRIALS, noise_now: float = 0.0) -> float:
     """How far a mean over `rounds` can fall below one over the baseline's `trials`, by noise alone."""
-    before = noise**2 + _UNSEEN / count**2
+    before = noise**2 + 1 / trials / count**2  # the fewer the trials, the more flaky cases may have passed for steady
     return _MARGIN * math.sqrt(before / trials + max(before, noise_now**2) / rounds)
 
 

@@ -102,9 +102,7 @@ def propose(
     if all(run.digest != digest for run in runs):  # those may be of easier cases than the suite has now
         runs = sorted([present, *runs], key=lambda run: run.started, reverse=True)
     lowest = min(run.score for run in runs)
-    supported = (
-        max(math.floor(round(min(lowest - margin, noise.score - noise.margin if noise else 1) * 1000, 7)), 0) / 1000
-    )
+    supported = find_threshold(lowest, margin, noise)
     current = suite.gate.threshold
     changed = supported > (current or 0)  # a threshold of 0 would gate nothing
     threshold = supported if changed else current
