@@ -29,15 +29,15 @@ def stage():
         model.communicate()
 
 
-def measure(command, cwd, env=None, weigh=False, codes=(0,)):
+def measure(command, cwd, env=None, weigh=False, codes=(0,), shared_once=False):
     """Seconds and, if asked, the peak MiB of the process and its children together. Weighing slows a run."""
     peak = 0
     with tempfile.TemporaryFile("w+") as said:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=cwd, env=ENV | (env or {}), stdout=said, stderr=said)
         while weigh and process.poll() is None:
-            peak = max(peak, _resident(process.pid))
-            time.sleep(0.005)
+            peak = max(peak, _resident(process.pid, shared_once))
+            time.sleep(0.1 if shared_once else 0.005)
         code, seconds = process.wait(), time.perf_counter() - started
         if code not in codes:  # a quick wrong answer does not count
             said.seek(0)
@@ -45,12 +45,15 @@ def measure(command, cwd, env=None, weigh=False, codes=(0,)):
     return seconds, peak / 2**20
 
 
-def _resident(pid):
+def _resident(pid, shared_once):
     try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        if shared_once:
+            size = 1024 * int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        else:
+            size = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         children = [
             child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
         ]
-    except OSError:
+    except (OSError, IndexError):
         return 0
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(_resident, children))
+    return size + sum(_resident(child, shared_once) for child in children)

@@ -41,7 +41,7 @@ def test_the_tutorial(project):
             said += done.stdout
     for words in (
         "reproduces",
-        "0 calls, 4 cached",
+        "broke: failed 6 of 6, passed 2 of 2 before",
         "was       We will email you a reset link.",
         "in its old form it fails",
     ):

@@ -114,10 +114,12 @@ def test_a_threshold_that_noise_could_decide_takes_further_rounds(model, project
     assert (done.code, done.suite["rounds"], done.suite["score"]) == (code, 5, pytest.approx(score))
 
 
-def test_cases_that_all_pass_less_often_are_held_whatever_the_threshold(model, project):
+@pytest.mark.parametrize("flags", [(), ("--fresh",)])
+def test_cases_that_all_pass_less_often_are_held_whatever_the_threshold(model, project, flags):
     model.start(20, c0="pfppp")
-    model.change(**{f"c{n}": ("ppf" * 2)[n % 3 :][:3] for n in range(20)})
-    assert project.run().reasons == ["score_fell"]
+    (model.drift if flags else model.change)(**{f"c{n}": ("ppf" * 2)[n % 3 :][:3] for n in range(20)})
+    assert project.run(*flags).reasons == ["score_fell"]
+    assert [project.casewatch("accept").code, project.run("--base", "main").code] == [0, 0]
 
 
 def test_breaks_are_not_hidden_by_fixes_or_by_easy_new_cases(model, project):

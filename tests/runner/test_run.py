@@ -277,3 +277,40 @@ def test_a_run_that_cannot_start_leaves_no_earlier_pass(project, fault):
 
     assert project.casewatch(*command).code == 3
     assert json.loads(project.read("reports/latest/results.json"))["status"] == "ERROR"
+
+
+def test_a_killed_run_and_a_report_after_an_error_leave_no_earlier_pass(project, server):
+    def latest():
+        return [path.name for path in (project.root / "reports/latest").iterdir() if "PASS" in path.read_text()]
+
+    project.model_suite(server)
+    project.case("a", input="q", exact="q")
+    assert project.run().code == 0 and latest()
+    server.answer = lambda seen: server.closing.wait()
+    process = project.start("run", "--fresh")
+
+    assert "0 of 1 case done; waiting for openai test-model, for" in process.stderr.readline()
+    process.kill()
+    process.communicate()
+    assert latest() == []
+    assert project.casewatch("report", "--json").json["status"] == "ERROR"
+    project.case("b", input="q")
+    assert (project.run().code, project.casewatch("report", "--json").reasons) == (3, ["usage"])
+
+
+def test_a_dry_run_runs_no_check_of_ones_own(project):
+    project.python_suite()
+    project.write("own.py", "def check(given):\n    open('ran', 'w')\n    return True")
+    project.case("a", input="q", assert_=[{"python": "own.py:check"}])
+    project.run()
+    (project.root / "ran").unlink()
+
+    assert project.run("--dry-run").json["would_call"] == []
+    assert not (project.root / "ran").exists()
+
+
+def test_a_tags_errors_are_counted_beside_it(project):
+    project.python_suite("def answer(text):\n    return {'a': 'a'}[text]")
+    for name in "abcd":
+        project.case(name, input=name, exact=name, tags="t")
+    assert "t 1/4 25% (3 errors)" in project.casewatch("run").out

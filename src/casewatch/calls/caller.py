@@ -50,6 +50,7 @@ class Caller:
         self.retries = RetryPolicy(context.limiter(self.connection.endpoint, suite.settings), suite.settings)
         self._label = f"{suite.name} {role if settings in (suite.settings.system, suite.settings.grader) else 'checks'}"
         self._meter = Meter()
+        self.running: dict[object, float] = {}  # when each call in flight began
         self._stored: list[str] = []
         self._cluster = None
         if context.dask and role == "system" and not settings.replay:
@@ -177,6 +178,7 @@ class Caller:
 
         if self.settings.openai:
             load_prices()  # now, so that it does not count as the latency of calls in flight
+        self.running[try_once] = time.monotonic()
         try:
             if budget:
                 await budget.reserve(try_once, self.connection.name)
@@ -188,6 +190,7 @@ class Caller:
                 raise stopped from None
             raise
         finally:
+            del self.running[try_once]
             if budget:
                 budget.release(try_once)
 

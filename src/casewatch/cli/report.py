@@ -1,5 +1,6 @@
 """`report`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -36,13 +37,13 @@ def report_command(
       casewatch report 20270102-09 --baseline 20261226
     """
     project = find_project()
-    run = _find(project, name)
+    run = _find(project, name) if name not in (None, "latest") else _find_last(project)
     if baseline:
         old = _find(project, baseline)
         if old.partial:
             raise UsageError(f"the run {old.id} is partial, so it cannot be a baseline")
         run = replace(run, suites=tuple(_compare(suite, old, run.partial) for suite in run.suites))
-    folder = output or project.reports / (Path(run.id).name if name and run.id else "latest")
+    folder = output or project.reports / (Path(run.id).name or "other" if name else "latest")
     show(write_reports(run, folder), folder, as_json, verbose)
     if launch:
         click.launch(str(folder / "report.html"))
@@ -57,6 +58,20 @@ def _compare(suite: SuiteResult, old: Run, partial: bool) -> SuiteResult:
     )  # that was of another pair
     gated = None if partial else {case.id for case in suite.cases if not case.draft}
     return compare_with_baseline(suite, make_baseline(was, f"run {old.id}"), gated)
+
+
+def _find_last(project: Project) -> Run:
+    """The history lacks a run that never reached a verdict, or that could not join it yet."""
+    last = None
+    with suppress(UsageError):
+        last = read_results(project.reports / "latest" / "results.json")
+    try:
+        recorded = _find(project, None)
+    except UsageError:
+        if last:
+            return last
+        raise
+    return last if last and last.id != recorded.id and (not last.id or last.started > recorded.started) else recorded
 
 
 def _find(project: Project, name: str | None) -> Run:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
@@ -22,6 +22,7 @@ Outcome: TypeAlias = Literal["pass", "fail", "error"]
 Cause: TypeAlias = Literal["system", "grader", "flaky", "own_change", "unknown"]
 Role: TypeAlias = Literal["system", "grader", "model"]  # "model" is for the calls that an application makes
 Scope: TypeAlias = Literal["full", "filtered", "shard", "stopped"]
+Progress: TypeAlias = Callable[[int, int, str | None], None]  # cases done, of how many, and what a wait is for
 
 _MILDEST_FIRST: tuple[Status, ...] = ("PASS", "REQUIRES_APPROVAL", "ERROR", "BLOCK")
 EXIT_CODES: dict[Status, int] = {"PASS": 0, "BLOCK": 1, "REQUIRES_APPROVAL": 2, "ERROR": 3}
@@ -162,6 +163,7 @@ class TagScore(Struct, frozen=True):
     interval: tuple[float, float]
     minimum: float | None = None
     previous: float | None = None  # in the baseline
+    errors: int = 0
 
 
 class Drift(Struct, frozen=True):

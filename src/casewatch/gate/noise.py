@@ -85,7 +85,7 @@ class Fall(NamedTuple):
     before: float
     now: float
     limit: float
-    in_doubt: bool
+    noise: float
 
 
 def find_fall(cases: Sequence[tuple[Rate, Rate, float]], rounds: int) -> Fall:
@@ -96,4 +96,4 @@ def find_fall(cases: Sequence[tuple[Rate, Rate, float]], rounds: int) -> Fall:
     noise_now = measure_noise((new.variance for _, new, _ in cases), count)
     trials = min(old.trials for old, _, _ in cases)
     limit = before - find_margin(noise, count, trials, TRIALS, noise_now if rounds > 1 else 0)
-    return Fall(before, now, limit, is_in_doubt(now, limit, max(noise, noise_now), rounds, before))
+    return Fall(before, now, limit, max(noise, noise_now))

@@ -20,10 +20,13 @@ def summarize(
     reasons = apply_gate(suite, results, metrics, scope, baselines)
     totals = Counter(tag for result in gated for tag in result.tags)
     passes = Counter(tag for result in gated if result.status == "pass" for tag in result.tags)
+    errors = Counter(tag for result in gated if result.status == "error" for tag in result.tags)
     tags = {}
     for tag, total in sorted(totals.items()):
         score = metrics[tag_metric(tag)]
-        tags[tag] = TagScore(score, total, passes[tag], wilson(score, total), suite.gate.tags.get(tag))
+        tags[tag] = TagScore(
+            score, total, passes[tag], wilson(score, total), suite.gate.tags.get(tag), None, errors[tag]
+        )
     score = metrics.get("score", 0.0)
     summary = SuiteResult(
         name=suite.name,

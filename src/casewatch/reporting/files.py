@@ -1,12 +1,13 @@
 """Writing a run's reports."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from casewatch.core.files import write_whole
-from casewatch.core.results import Run
+from casewatch.core.results import Flags, Reason, Run
 from casewatch.reporting.junit import junit_report
 from casewatch.reporting.markdown import summary
 from casewatch.reporting.page import page
@@ -30,3 +31,12 @@ def write_reports(run: Run, folder: Path) -> Run:
             if (folder / name).is_file():  # an earlier run's must not be taken for this one's
                 (folder / name).unlink()
     return run
+
+
+def mark_unfinished(run: Run, folder: Path) -> None:
+    """A run that is killed cannot report, and must not leave an earlier one's reports to pass for its own."""
+    reason = Reason("interrupted", None, "the run did not finish", "ERROR")
+    with suppress(OSError):  # `write_reports` will tell of it
+        for name in REPORTS:
+            (folder / name).unlink(missing_ok=True)
+        write_whole(folder / "results.json", results_json(replace(run, partial=True, reasons=(reason,), flags=Flags())))

@@ -89,7 +89,9 @@ def _breakdown(run: Run, suite: SuiteResult, facts: list[str]) -> str:
     tags = [
         (
             _code(name),
-            f"{percent(tag.score)} ({tag.passed:,} of {tag.total:,})",
+            f"{percent(tag.score)} ({tag.passed:,} of {tag.total:,}"
+            + f", {plural(tag.errors, 'error')}" * bool(tag.errors)
+            + ")",
             "" if tag.previous is None else percent(tag.previous),
             "" if tag.minimum is None else percent(tag.minimum),
         )

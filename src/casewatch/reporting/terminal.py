@@ -5,13 +5,13 @@ import sys
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
 
-from casewatch.core.results import Result, Run, Status, SuiteResult
+from casewatch.core.results import Progress, Result, Run, Status, SuiteResult
 from casewatch.core.values import Json, as_text
 from casewatch.core.words import percent, plural
 from casewatch.reporting import phrases
@@ -28,22 +28,24 @@ _FEW = 5  # under this many cases, an interval says nothing
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[int, int], None]]:
+def progress_display() -> Iterator[Progress]:
     """A bar on a terminal, and plain lines in a log. A run that ends at once shows neither."""
     interactive = sys.stderr.isatty()
     due = time.monotonic() + (0.2 if interactive else _LOG_AFTER)
     bar: Any = None
 
-    def show(done: int, total: int) -> None:
+    def show(done: int, total: int, waiting: str | None) -> None:
         nonlocal due, bar
-        if time.monotonic() < due or done == total:
+        if time.monotonic() < due or (done == total and not waiting):
             return
         due = time.monotonic() + (0.1 if interactive else _LOG_EVERY)
         if not interactive:
-            say(f"{done:,} of {plural(total, 'case')} done", err=True)
+            say(f"{done:,} of {plural(total, 'case')} done" + f"; {waiting}" * bool(waiting), err=True)
             return
-        bar = bar or stack.enter_context(click.progressbar(length=total, show_pos=True, file=sys.stderr))
-        bar.update(done - bar.pos)
+        bar = bar or stack.enter_context(
+            click.progressbar(length=total, show_pos=True, item_show_func=lambda text: text, file=sys.stderr)
+        )
+        bar.update(done - bar.pos, waiting and inert(waiting))
 
     with ExitStack() as stack:
         yield show
@@ -151,6 +153,7 @@ def _suite_lines(run: Run, suite: SuiteResult, width: int, verbose: bool) -> Ite
     tags = sorted(suite.tags.items(), key=lambda pair: pair[1].score)
     cells = [
         f"{name} {tag.passed}/{tag.total} {percent(tag.score)}"
+        + f" ({plural(tag.errors, 'error')})" * bool(tag.errors)
         + ("" if tag.minimum is None else f" (min {percent(tag.minimum)})")
         for name, tag in (tags if verbose else tags[:_TAGS])
     ]

@@ -23,6 +23,7 @@ from casewatch.loading.selection import Targets
 from casewatch.loading.suites import load_suites, suite_names
 from casewatch.loading.tree import Commit
 from casewatch.runner.case import each, run_case
+from casewatch.storage import calibration
 
 
 def _held(suite: str | None, message: str, file: str | None = None) -> Reason:
@@ -72,6 +73,9 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
         reasons.append(_held(new.name, f"the cache no longer sees a change to {some(unseen)}"))
     listed = list_other_changes(old.settings.system, new.settings.system)
     reasons += (Reason("settings_changed", new.name, change, "PASS") for change in listed)
+    record = f"{old.folder}/{calibration.FILE}"
+    if base.has(record) and not (project.root / record).exists():
+        reasons.append(_held(new.name, "the grader's calibration was removed", record))
     doubtful: list[tuple[Case, str]] = []
     for case, how in touched(old, new):
         if old.gate.is_critical(case.tags):

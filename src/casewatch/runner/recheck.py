@@ -1,5 +1,6 @@
 """Further trials, only where they matter: to confirm a changed verdict, or where noise could decide a rule."""
 
+import math
 from collections.abc import Collection, Mapping
 
 from casewatch.calls.callers import Callers
@@ -88,18 +89,20 @@ def _find_wanted(trials: Trials, baseline: Baseline) -> dict[str, int]:
 def _is_in_doubt(trials: Trials, baseline: Baseline) -> bool:
     gate, old = trials.callers.suite.gate, baseline.header
     gated = [result for result in trials.results.values() if not result.draft]
-    if trials.rounds >= noise.TRIALS or not (old.noise or any(result.trials > 1 for result in gated)):
+    if not gated or trials.rounds >= noise.TRIALS or not (old.noise or any(result.trials > 1 for result in gated)):
         return False
     if sum(bool(result.error) for result in gated) > gate.max_errors or not all(result.ran for result in gated):
         return False
     metrics, spread = compute_metrics(gated), measure_metric_noise(gated)
-    for rule in list_minimums(gate):
-        deviation = max(old.noise.get(rule.metric, 0), spread.get(rule.metric, 0))
-        value, before = metrics.get(rule.metric, 0), old.metrics.get(rule.metric)
-        if 0 < rule.limit < 1 and noise.is_in_doubt(value, rule.limit, deviation, trials.rounds, before):
-            return True
-    fall = find_fall(gated, baseline, noise.find_changes(pair_rates(gated, baseline)).confirmed, trials.rounds)
-    return bool(fall and fall.in_doubt)
+    limits = [
+        (metrics.get(name, 0), limit, max(old.noise.get(name, 0), spread.get(name, 0)), old.metrics.get(name))
+        for _, name, limit in list_minimums(gate)
+        if 0 < limit < 1
+    ]
+    if fall := find_fall(gated, baseline, noise.find_changes(pair_rates(gated, baseline)).confirmed, trials.rounds):
+        limits.append((fall.now, fall.limit, fall.noise, fall.before))
+    steadier = math.sqrt(min(trials.cases[result.id].repeat for result in gated))  # a round has `repeat` trials
+    return any(noise.is_in_doubt(now, limit, sd / steadier, trials.rounds, was) for now, limit, sd, was in limits)
 
 
 def may_be_noise(trials: Trials, baseline: Baseline | None) -> bool:

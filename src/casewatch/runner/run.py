@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -15,11 +14,11 @@ from msgspec.structs import replace
 from casewatch.core.git import ask_git
 from casewatch.core.project import Project, make_ignored
 from casewatch.core.redaction import redacted
-from casewatch.core.results import Calls, Reason, Run, SuiteResult, failed_run, worst
+from casewatch.core.results import Calls, Progress, Reason, Run, SuiteResult, failed_run, worst
 from casewatch.history.past import Question
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
-from casewatch.reporting.files import write_reports
+from casewatch.reporting.files import mark_unfinished, write_reports
 from casewatch.runner.options import Options
 from casewatch.runner.stop import Stop
 
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 def run_evals(
     project: Project,
     options: Options,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = lambda done, total, waiting: None,
     shards: Sequence[Run] = (),
     stop: Stop | None = None,
 ) -> Run:
@@ -47,6 +46,8 @@ def run_evals(
         flags=options.flags(),
     )
     try:
+        if not options.baseline:  # which may be the last run's results
+            mark_unfinished(empty, latest)
         targets = read_targets(project, options.targets)
         base = options.base and ask_git(project.root, "rev-parse", "--verify", "--end-of-options", f"{options.base}^0")
         question = Question(list(targets.parts), options.failed or options.fail_fast, base or None)
@@ -54,6 +55,8 @@ def run_evals(
             from casewatch.runner.plan import make_plan  # only now, so that this and DuckDB load side by side
 
             plan = make_plan(project, options, targets, history.past, shards)
+            if options.baseline:
+                mark_unfinished(empty, latest)
             with stop.on_signals():
                 run = _run_suites(run, plan, stop, progress)
                 commit = ask_git(project.root, "rev-parse", "--verify", "HEAD") or None
@@ -69,7 +72,7 @@ def run_evals(
     return _add_notes(run, history.notes)
 
 
-def _run_suites(run: Run, plan: Plan, stop: Stop, progress: Callable[[int, int], None]) -> Run:
+def _run_suites(run: Run, plan: Plan, stop: Stop, progress: Progress) -> Run:
     import asyncio
 
     from casewatch.calls.callers import Callers
@@ -77,7 +80,14 @@ def _run_suites(run: Run, plan: Plan, stop: Stop, progress: Callable[[int, int],
     from casewatch.runner.suite import approve, run_suite
     from casewatch.storage.recording import read_recording, write_recording
 
-    options, total, done = plan.options, sum(len(job.cases) for job in plan.jobs), itertools.count(1)
+    options, total, done = plan.options, sum(len(job.cases) for job in plan.jobs), 0
+
+    def tell(waiting: str | None) -> None:
+        """That a case is done, or what the run waits for."""
+        nonlocal done
+        done += waiting is None
+        progress(done, total, waiting)
+
     recorded = read_recording(options.record) if options.record else []
     context = CallContext(
         plan.project, options.fresh, max_cost=options.max_cost, dask=options.dask, recording=bool(options.record)
@@ -85,7 +95,7 @@ def _run_suites(run: Run, plan: Plan, stop: Stop, progress: Callable[[int, int],
     everyone = [Callers(job.suite, context) for job in plan.jobs]  # a fault in any suite shows before the first call
     with closing(context), asyncio.Runner() as loop:
         finished = [
-            loop.run(run_suite(plan, job, callers, stop, lambda: progress(next(done), total)))
+            loop.run(run_suite(plan, job, callers, stop, tell))
             for job, callers in zip(plan.jobs, everyone, strict=True)
         ]
     suites = tuple(one.result for one in finished)

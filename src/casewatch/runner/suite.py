@@ -1,7 +1,9 @@
 """One suite's part of a run: its cases, the guard, and its verdict."""
 
-from collections.abc import Callable, Iterator
-from contextlib import aclosing
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,6 +23,8 @@ from casewatch.runner.shards import gather_shards
 from casewatch.runner.stop import Stop
 from casewatch.storage.calibration import read_calibration
 
+_LONG_WAIT = 3  # seconds
+
 
 class Finished(NamedTuple):
     result: SuiteResult
@@ -28,15 +32,15 @@ class Finished(NamedTuple):
     notes: list[str]
 
 
-async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_result: Callable[[], None]) -> Finished:
+async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, tell: Callable[[str | None], None]) -> Finished:
     trials, baseline = Trials(callers), job.baselines.binding
     spent: list[dict[Role, Usage]] = []
     held: list[Reason] = []
-    async with aclosing(callers):
+    async with aclosing(callers), _telling_of_waits(callers, tell):
         if plan.shards:
             trials.results, spent = gather_shards(plan.shards, job.suite, callers.digest())
         else:
-            await stop.unless_stopped(_run_cases(plan, job, trials, stop, on_result))
+            await stop.unless_stopped(_run_cases(plan, job, trials, stop, tell))
         results = _in_order(job, trials, stop)
         # A shard leaves further trials to the merge, since how many a case needs depends on all the others.
         if baseline and plan.scope != "shard":
@@ -52,8 +56,12 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_resul
             held = await stop.unless_stopped(guard(job.old, job.suite, plan.base, plan.project, callers)) or []
     usage, past = sum_by_name([*spent, callers.usage()]), plan.past(job.suite.name)
     suite, reasons = summarize(job.suite, results, usage, plan.scope, job.baselines._replace(previous=past.previous))
-    reasons = approve([*reasons, *held], plan.options.approved)
     calibration, rejected = read_calibration(plan.project.root, job.suite, suite.grader)
+    if rejected and plan.scope != "filtered" and any(case.rubric and not case.draft for case in job.suite.cases):
+        fix = "change the grader or its prompt, and run casewatch calibrate again"
+        message = f"the gate rests on a grader that was rejected in calibration; {fix}"
+        reasons.append(Reason("grader_rejected", suite.name, message, "ERROR"))
+    reasons = approve([*reasons, *held], plan.options.approved)
     suite = replace(
         suite,
         status=worst(reason.status for reason in reasons),
@@ -65,6 +73,25 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, on_resul
     return Finished(suite, reasons, [f"{suite.name}: {note}." for note in _notes(plan, job, suite, callers, rejected)])
 
 
+@asynccontextmanager
+async def _telling_of_waits(callers: Callers, tell: Callable[[str | None], None]) -> AsyncIterator[None]:
+    async def watch() -> None:
+        while True:
+            await asyncio.sleep(1)
+            waits = [
+                (min(one.running.values()), one) for one in (callers.system, callers.grader) if one and one.running
+            ]
+            since, caller = min(waits, key=lambda wait: wait[0], default=(0, None))
+            if caller and (seconds := time.monotonic() - since) >= _LONG_WAIT:
+                tell(f"waiting for {caller.connection.name}, for {seconds:.0f} s")
+
+    task = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
 def _in_order(job: Job, trials: Trials, stop: Stop) -> list[Result]:
     """A result for each of the job's cases, in the suite's order."""
     chosen, why = {case.id for case in job.cases}, stop.why or "not yet run"
@@ -72,7 +99,7 @@ def _in_order(job: Job, trials: Trials, stop: Stop) -> list[Result]:
     return [trials.results.get(case.id) or not_run(case, job.suite.gate, why) for case in cases]
 
 
-async def _run_cases(plan: Plan, job: Job, trials: Trials, stop: Stop, on_result: Callable[[], None]) -> None:
+async def _run_cases(plan: Plan, job: Job, trials: Trials, stop: Stop, tell: Callable[[str | None], None]) -> None:
     """With --fail-fast, only until BLOCK is certain."""
     callers, baseline, failures = trials.callers, job.baselines.binding, 0
     confirming: set[str] = set()
@@ -99,7 +126,7 @@ async def _run_cases(plan: Plan, job: Job, trials: Trials, stop: Stop, on_result
         else:
             result = await run_case(case, callers)
         trials.results[case.id] = result
-        on_result()
+        tell(None)
         if plan.options.fail_fast and result.status == "fail":
             failures += 1
             # Judging takes a look at every case, so a large suite is judged only every few failures.
@@ -137,7 +164,7 @@ def _notes(plan: Plan, job: Job, result: SuiteResult, callers: Callers, rejected
     lost = result.comparison.newly_failing if baseline and result.comparison else ()
     if lost and result.status == "PASS" and suite.gate.max_newly_failing:
         yield f"the gate allows {plural(len(lost), 'case')} newly failing ({some(lost)})"
-    if rejected:
+    if rejected and plan.scope == "filtered":
         yield "the grader was rejected in calibration, so its verdicts on rubrics cannot be trusted"
     for caller in filter(None, (callers.system, callers.grader)):
         yield from caller.notes()

@@ -91,6 +91,7 @@ def test_a_grader_that_passes_everything_is_rejected_and_one_that_is_down_is_an_
 
     assert (done.code, done.json["tnr"], done.json["no_verdict"], done.json["pass_rate"]) == (1, 0, 1, None)
     assert "no better than chance" in done.json["reasons"][0] and "REJECTED" in line(project)
+    assert "grader_rejected" in project.run().reasons
     for content, words in ((json.dumps({"version": 2}), "newer casewatch"), ("<<<<<<<", "cannot be read")):
         project.write("evals/s/_calibration.json", content)
         assert words in line(project)

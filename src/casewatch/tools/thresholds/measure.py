@@ -41,10 +41,10 @@ async def measure(
             name: old.cases[name] for name, one in trials.results.items() if old and _is_known(one, run, old, wanted)
         }
 
-    if lacking := trials.limit(dict.fromkeys(trials.results.keys() - find_known().keys(), wanted)):
+    if lacking := trials.limit(dict.fromkeys(trials.results.keys() - (known := find_known()).keys(), wanted)):
         announce(_estimate(run, {name: count - trials.results[name].trials for name, count in lacking.items()}))
     await _run_application_again(trials)
-    kept = find_known()
+    kept = {name: entry for name, entry in find_known().items() if name in known}
     names = [name for name in trials.results if name not in kept]
     await trials.extend(trials.limit(dict.fromkeys(names, min(wanted, 2))))
     known_noisy = any(entry.rate.is_flaky for entry in kept.values())
@@ -66,6 +66,8 @@ def _is_known(result: Result, run: SuiteResult, old: Baseline, wanted: int) -> b
     entry, header = old.find(result), old.header
     grader = run.grader.fingerprint if run.grader else None
     if not entry or entry.trials < min(wanted, 2) or (result.grading and (not grader or grader != header.grader)):
+        return False
+    if result.trials >= wanted or (result.rate.is_flaky and not entry.rate.is_flaky):  # the run itself knows better
         return False
     if entry.steps:
         same_question = [mark.request for mark in entry.steps] == [s.request_hash for s in answered_steps(result)]
