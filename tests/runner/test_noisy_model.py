@@ -59,7 +59,9 @@ def test_accept_measures_says_the_cost_first_and_later_only_what_it_must(model, 
     model.add("vip", tags="critical")
     said = model.start(3, c0="pfppp", c1="f", vip="pppfp").out
 
-    assert said.startswith("s: measuring noise, in up to 16 more trials of 4 cases, for at most about $16.00.")
+    assert said.startswith(
+        "s: measuring noise, in up to 16 more trials of 4 cases; the estimated cost of all is $16.00."
+    )
     assert "Flaky: c0 (4 of 5), vip (4 of 5)" in said and "vip is critical, but passed 4 of 5" in said
     assert [(row["passes"], row["trials"]) for row in entries(project).values()] == [(4, 5), (0, 5), (5, 5), (4, 5)]
 
@@ -301,3 +303,68 @@ def test_accept_refuses_a_run_whose_flags_changed_the_suite(model, project, flag
     model.change()
     project.run(*flags)
     assert project.casewatch("accept").code == 3
+
+
+def test_accept_measures_every_case_again_once_the_suite_got_worse(model, project):
+    model.start(30, c0="pfppp")
+    model.drift(**{f"c{n}": ("pfp" * 2)[n % 3 :][:3] for n in range(30)} | {f"c{n}": "fp" for n in range(20)})
+    assert "score_fell" in project.run("--fresh").reasons
+
+    project.casewatch("accept")
+
+    assert all(row["passes"] < 5 for row in entries(project).values())
+
+
+def test_only_an_accept_that_records_the_loss_of_a_fixed_case_lifts_it(model, project):
+    model.start(3, c0="f")
+    model.change()
+    project.commit()
+    project.run()
+    stale = project.read("evals/s/_baseline.jsonl")
+    model.change(c0="f")
+    project.write("evals/s/_baseline.jsonl", stale.replace('"latency_p50":', '"latency_p50":1'))
+    done = project.run("--base", "main")
+    assert (done.code, done.cases["c0"]["drift"]) == (2, "own_change")
+
+    assert "Now accepted as failing: c0" in project.casewatch("accept").out
+    assert project.run("--base", "main").code == 0
+
+
+def test_the_weekly_run_knows_what_passed_since_the_last_accept(model, project):
+    model.start(3)
+    model.add("new")
+    model.change()  # a harmless edit, with no accept
+    project.commit()
+    assert project.run().code == 0
+    model.drift(new="f", c0="f")
+
+    weeks = [project.run("--fresh") for _ in range(2)]
+
+    assert [(week.code, week.suite["comparison"]["drift"]["system"]) for week in weeks] == [(2, ["c0", "new"])] * 2
+    project.casewatch("accept")
+    assert project.run("--fresh").code == 0
+
+
+def test_the_guard_allows_for_noise_and_holds_a_weaker_baseline(model, project):
+    model.start(3, c0="pfppp")
+    (project.root / "evals/s/c0.yaml").unlink()
+    found = []
+    for pattern in ("fp", "f"):
+        model.change(c0=pattern)
+        found.append(project.run("--base", "main").reasons)
+    assert found == [[], ["gate_weakened"]]
+
+    project.git("checkout", "-q", ".")
+    (project.root / "evals/s/_baseline.jsonl").unlink()
+    assert project.run("--base", "main").json["reasons"][0]["message"] == "the baseline was removed"
+
+
+def test_a_contract_within_noise_gets_further_rounds_and_a_warning(model, project):
+    rule = {"metric": "score", "operator": ">=", "baseline": "main", "max_delta": 0.02}
+    evals = [{"name": "s", "rules": [rule]}]
+    project.write("c.yaml", {"version": 1, "name": "c", "required_evals": evals, "on_violation": {"action": "block"}})
+    said = model.start(gate={"contract": "c.yaml"}, c0="pfppp", c1="pfppp", c2="pfppp").out
+    model.change(c0="fpppp", c1="pfppp", c2="pppfp")
+
+    assert "The minimum for score is above these results, or within their noise" in said
+    assert [(done := project.run()).code, done.suite["rounds"]] == [0, 5]

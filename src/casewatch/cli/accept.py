@@ -30,7 +30,7 @@ def accept_command(names: tuple[str, ...], trials: int, max_cost: float | None, 
     """
 
     def announce(plan: Estimate) -> None:
-        cost = "" if plan.cost is None else f", for at most about {dollars(plan.cost)}"
+        cost = "" if plan.cost is None else f"; the estimated cost of all is {dollars(plan.cost)}"
         more = f"up to {plural(plan.trials, 'more trial')} of {plural(plan.cases, 'case')}"
         say(f"{plan.suite}: measuring noise, in {more}{cost}.", err=as_json)
 
@@ -56,8 +56,11 @@ def _show(one: Accepted) -> None:
         fix = "make it steady, or remove its tag"
         say(f"  {name} is critical, but passed {passes} of {trials} trials, so it will block at random; {fix}.", "red")
     if one.failing:
-        say(f"  Now accepted as failing: {some(one.failing, _NAMED)}", "yellow")
+        say(f"  Now accepted as failing{', mostly or always' * bool(one.flaky)}: {some(one.failing, _NAMED)}", "yellow")
     if one.fixed:
         say(f"  Fixed: {some(one.fixed, _NAMED)}")
     for reason in one.blocked_by:
         say(f"  Still blocked, since a baseline waives no rule: {reason}", "yellow")
+    for name, safe in one.safe_minimums.items():
+        fix = f"Lower it to {safe:g} by hand; under --base, that needs approval"
+        say(f"  The minimum for {name} is above these results, or within their noise. {fix}.", "yellow")

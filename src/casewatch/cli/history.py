@@ -58,7 +58,7 @@ def history_command(words: tuple[str, ...], limit: int, cases: int, as_json: boo
         say("The history has no run yet; make one with: casewatch run")
         return
     _table([("Run (UTC)", "Suite", "Status", "Score", "Passed", "Threshold", "Commit", ""), *map(_run_row, runs)])
-    flips = [(c, f"changed its verdict in {c.flips} of {plural(c.runs, 'run')}") for c in flaky]
+    flips = [(c, f"flaky in {c.flips} of {plural(c.runs, 'run')}") for c in flaky]
     _list_cases(f"Flakiest, in the last {_RECENT} complete runs", flips)
     _list_cases("Longest failing", [(c, f"since {c.since[:10]}, in {plural(c.runs, 'run')}") for c in failing])
     _list_cases("Slowest, by median", [(c, f"{c.median_ms:,.0f} ms") for c in slow])

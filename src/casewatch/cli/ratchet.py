@@ -10,7 +10,7 @@ from casewatch.reporting.console import say
 from casewatch.tools.thresholds.ratchet import Proposal, ratchet
 from casewatch.tools.thresholds.whole_suites import gated_suites
 
-_NEXT = "Next: commit it with the baseline (casewatch accept), and make the evals job a required check."
+_NEXT = "Next: commit it with the baseline, and make the evals job a required check."
 
 
 @click.command("ratchet")

@@ -45,6 +45,6 @@ def summarize(
         cases=tuple(results),
         **cast(dict[str, Any], usage),
     )
-    if shown := baselines.binding or baselines.previous:
+    if scope != "shard" and (shown := baselines.binding or baselines.previous):  # a shard confirms nothing
         summary = compare_with_baseline(summary, shown, {case.id for case in suite.cases if not case.draft})
     return summary, reasons

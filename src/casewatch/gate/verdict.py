@@ -34,6 +34,16 @@ def list_minimums(gate: Gate) -> Iterator[Minimum]:
     yield from (Minimum("metric_below_minimum", name, limit) for name, limit in gate.metrics.items())
 
 
+def list_floors(suite: Suite, main: Metrics) -> Iterator[tuple[str, float]]:
+    """Each metric that a rule holds up, with the lowest value that it allows. `main` are the baseline's metrics."""
+    yield from ((rule.metric, rule.limit) for rule in list_minimums(suite.gate))
+    for required in suite.contract.required_evals if suite.contract else ():
+        for rule in required.rules if required.name == suite.name else ():
+            reference = {"fixed": rule.threshold, "main": main.get(rule.metric)}.get(rule.baseline)
+            if reference is not None and rule.operator in (">", ">="):
+                yield rule.metric, reference - abs(rule.tolerance)
+
+
 def apply_gate(
     suite: Suite, results: Sequence[Result], metrics: Metrics, scope: Scope, baselines: Baselines
 ) -> list[Reason]:
@@ -147,5 +157,6 @@ def _in_words(rule: Minimum, metrics: Metrics, suite: Suite) -> str:
     if rule.code == "tag_below_minimum":
         return f'the tag "{rule.metric.partition(".")[2]}" scores {shown}, under its minimum of {percent(rule.limit)}'
     if suite.gate.threshold is None:
-        return f"the score is {shown}; with no threshold every case must pass (to set one: casewatch ratchet --apply)"
+        fix = "to set one: casewatch accept, then casewatch ratchet --apply"
+        return f"the score is {shown}; with no threshold every case must pass ({fix})"
     return f"the score is {shown}, under the threshold of {percent(rule.limit)}"

@@ -13,6 +13,7 @@ class Question(Struct, frozen=True):
     suites: list[str]
     with_failing: bool = False
     base: str | None = None  # a commit
+    last_passes: bool = False
 
 
 class Past(Struct, frozen=True):
@@ -20,7 +21,7 @@ class Past(Struct, frozen=True):
     trend: tuple[Point, ...] = ()
     last_fresh: str | None = None
     failing: tuple[str, ...] = ()  # the cases that did not pass when they were last run
-    base: Baseline | None = None  # the last complete run of the base commit
+    base: Baseline | None = None  # the last complete run of the base commit; or else each case's last pass
 
 
 class Answer(Struct, frozen=True):

@@ -19,10 +19,12 @@ from casewatch.history.database import FILE, SHOWN, Connection, connect, iso, se
 from casewatch.history.past import BEHIND, Past, Question
 from casewatch.history.pending import CHECK, PLAIN, STEP, STEP_JSON, waiting
 from casewatch.history.recording import add_waiting
-from casewatch.storage.baseline import Baseline, Entry, make_baseline, make_header
+from casewatch.storage.baseline import Baseline, Entry, make_entry, make_header
 from casewatch.storage.results import decode_run
 
 _TREND = 60  # runs
+_COMMITTED = """suites JOIN runs USING (run_id)
+    WHERE suite = $suite AND complete AND (document ->> 'dirty') IS DISTINCT FROM 'true'"""
 _OUTAGE_RUNS = 10
 _OLD_OUTPUT = 4000  # characters of the last run's outputs, which are only shown
 _decode = msgspec.json.Decoder(float_hook=numeral).decode
@@ -133,18 +135,36 @@ class History:
             GROUP BY case_id HAVING arg_max(status, (ran, started)) != 'pass'"""
         failing = tuple(case_id for (case_id,) in self.rows(sql, suite=suite)) if question.with_failing else ()
         previous = self._as_baseline(trend, suite) if trend else None
-        base = self._run_of_commit(suite, question.base) if question.base else None
+        base = None
+        if question.base:
+            base = self._run_of_commit(suite, question.base)
+        elif question.last_passes:
+            base = self._join_runs(suite, self.last_passes(suite))
         return Past(previous, trend, rows[0][-1] if rows else None, failing, base)
 
     def _run_of_commit(self, suite: str, commit: str) -> Baseline | None:
         """Of the files as they were committed, and without errors if there is such a run."""
-        sql = """SELECT run_id FROM suites JOIN runs USING (run_id) WHERE suite = $suite AND complete
-            AND commit_sha = $commit AND (document ->> 'dirty') IS DISTINCT FROM 'true'
-            ORDER BY errors > 0, runs.started DESC LIMIT 1"""
-        for (run_id,) in self.rows(sql, suite=suite, commit=commit):
-            summary = next(one for one in self.summary(run_id).suites if one.name == suite)
-            return make_baseline(replace(summary, cases=self.cases(run_id, suite)), "")
-        return None
+        sql = f"SELECT run_id FROM {_COMMITTED} AND commit_sha = $commit ORDER BY errors > 0, runs.started DESC LIMIT 1"
+        found = self.rows(sql, suite=suite, commit=commit)
+        return self._join_runs(suite, {}, found[0][0]) if found else None
+
+    def last_passes(self, suite: str) -> dict[str, str]:
+        """By case, the last recent run of committed files in which all its trials passed."""
+        sql = f"""SELECT case_id, max(run_id) FROM results WHERE suite = $suite AND status = 'pass' AND NOT flaky
+            AND run_id IN (SELECT run_id FROM {_COMMITTED} ORDER BY runs.started DESC LIMIT {_TREND})
+            GROUP BY case_id"""
+        return dict(self.rows(sql, suite=suite))
+
+    def _join_runs(self, suite: str, runs: dict[str, str], others: str | None = None) -> Baseline | None:
+        """Each case as it was in its run; those that `runs` does not name, as in the run `others`."""
+        entries: dict[str, Entry] = {}
+        headers = {}
+        for run_id in sorted({*runs.values(), *filter(None, [others])}):
+            headers[run_id] = make_header(next(one for one in self.summary(run_id).suites if one.name == suite))
+            cases = (one for one in self.cases(run_id, suite) if not one.draft and runs.get(one.id, others) == run_id)
+            entries |= {case.id: replace(make_entry(case), run=run_id) for case in cases}
+        systems = {run_id: header.system for run_id, header in headers.items()}
+        return Baseline("", True, headers[max(headers)], entries, systems) if headers else None
 
     def find_requests(self, hashes: list[str]) -> dict[str, Any]:
         """The text of earlier requests, by their `request_hash` or `instructions_hash`."""

@@ -28,10 +28,15 @@ def headline(run: Run) -> str:
 
 
 def _holds_a_loss(run: Run) -> bool:
-    return any(reason.code in ("newly_failing", "score_fell") and reason.status != "PASS" for reason in run.reasons)
+    return any(
+        reason.code in ("newly_failing", "score_fell") and reason.status == "REQUIRES_APPROVAL"
+        for reason in run.reasons
+    )
 
 
 def next_step(run: Run) -> str | None:
+    if run.status == "BLOCK" and _holds_a_loss(run):
+        return "If the loss is meant, `casewatch accept` records it, and says which rule must then be lowered."
     if run.status != "REQUIRES_APPROVAL":
         return None
     approve = "a maintainer approves it: with the approval label in CI, or by running with --approved."

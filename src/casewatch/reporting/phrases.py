@@ -182,7 +182,9 @@ def trials_line(case: Result) -> str | None:
     if case.change == "fixed" and trials > 1:
         return f"fixed: passed {passes} of {trials}, {was}"
     if case.change == "flaky" and before and 0 < (old or 0) < before.trials:
-        now = "as before" if passes or trials < 3 else f"but failed {trials} of {trials} now, which may be chance"
+        now = (
+            "as before" if trials <= 4 or passes * 3 >= trials else f"but {passes} of {trials} now, which may be chance"
+        )
         return f"flaky: passes about {old} in {before.trials}, {now}"
     if case.flaky:
         return f"flaky: passed {passes} of {plural(trials, 'trial')}" + f", {was}" * (case.change == "flaky")

@@ -18,12 +18,15 @@ from casewatch.core.results import Reason
 from casewatch.core.settings import SUITE_FILE, System
 from casewatch.core.values import Json
 from casewatch.core.words import some
+from casewatch.gate.comparison import settle_changes
 from casewatch.gate.guard import find_weakenings, floors, list_other_changes, shortfall, touched
 from casewatch.loading.selection import Targets
 from casewatch.loading.suites import load_suites, suite_names
 from casewatch.loading.tree import Commit
 from casewatch.runner.case import each, run_case
+from casewatch.runner.recheck import Trials, confirm
 from casewatch.storage import calibration
+from casewatch.storage.baseline import Baseline
 
 
 def _held(suite: str | None, message: str, file: str | None = None) -> Reason:
@@ -61,8 +64,9 @@ def _as_it_was(project: Project, base: Commit) -> Project:
     return project
 
 
-async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers: Callers) -> list[Reason]:
+async def guard(old: Suite, base: Commit, baseline: Baseline | None, callers: Callers) -> list[Reason]:
     """Cases that were taken out or changed are run in their old form, on the present system and grader."""
+    new, project = callers.suite, callers.context.project
     callers.prompts = old.prompts | callers.prompts
     reasons = [_held(new.name, change) for change in find_weakenings(old, new)]
     reasons += (
@@ -85,9 +89,21 @@ async def guard(old: Suite, new: Suite, base: Commit, project: Project, callers:
     hidden: dict[str, Reason] = {}
     least = floors(old)
 
+    async def find_shortfall(case: Case) -> str | None:
+        """One failure of a case that used to pass may be noise, so it is confirmed as any other would be."""
+        trials = Trials(callers, [case])
+        trials.results[case.id] = await run_case(case, callers)
+        if not (baseline and (entry := baseline.find(case)) and entry.rate.passes):
+            return shortfall(trials.results[case.id], least)
+        await confirm(trials, baseline)
+        result = trials.results[case.id]
+        if result.status == "fail" and not result.error and not settle_changes([result], baseline)[0]:
+            return None
+        return shortfall(result, least)
+
     async def try_old_form(item: tuple[Case, str]) -> None:
         case, how = item
-        outcome = shortfall(await run_case(case, callers), least) if _has_judges(case, callers) else "cannot be judged"
+        outcome = await find_shortfall(case) if _has_judges(case, callers) else "cannot be judged"
         if outcome:
             message = f"the case {case.id} was {how}, and in its old form it {outcome}"
             hidden[case.id] = _held(new.name, message, case.file)

@@ -29,15 +29,16 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
     async def find_cause(name: str) -> Cause:
         case, result, entry, old = trials.cases[name], trials.results[name], baseline.cases[name], baseline.header
         system, grader = fingerprints["system"], fingerprints.get("grader")
+        old_system = old.system
+        # A later pass is nearer than the baseline: what was edited before that is not what broke the case.
+        if job.base_run and (later := job.base_run.find(case)) and later.status == entry.status == "pass":
+            entry, old_system = _with_known_noise(later, entry), job.base_run.systems[later.run]
         by_steps = bool(entry.steps and result.steps) or bool(entry.trials and (entry.steps or result.steps))
-        # The base commit's own run shared this cache, so noise cannot hide a changed prompt from it.
-        at_base = job.base_run and job.base_run.find(case)
-        for known in filter(None, (at_base if at_base and at_base.status == entry.status else None, entry)):
-            if by_steps and (found := find_divergence(known.steps, result, fresh)):
-                diverged[name] = found
-                if found.cause == "own_change":
-                    return "own_change"
-        if (not by_steps and system and system != old.system) or (case.rubric and grader != old.grader):
+        if by_steps and (found := find_divergence(entry.steps, result, fresh)):
+            diverged[name] = found
+            if found.cause == "own_change":
+                return "own_change"
+        if (not by_steps and system and system != old_system) or (case.rubric and grader != old.grader):
             return "own_change"
         own = tuple(check for check in case.checks if check.kind in OWN_CHECKS)
         if await _judges_otherwise(replace(case, checks=own, rubric=()), entry, callers):
@@ -60,6 +61,15 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
     known = _find_old_requests(diverged, callers) if diverged else {}
     for name, found in diverged.items():
         trials.results[name] = replace(trials.results[name], difference=redacted(_describe(found, known)))
+
+
+def _with_known_noise(later: Entry, measured: Entry) -> Entry:
+    """One trial cannot show which steps vary, and the baseline's trials have."""
+    marks = (
+        replace(mark, noisy=mark.noisy or old.noisy, instructions=old.instructions and mark.instructions)
+        for mark, old in zip(later.steps, measured.steps, strict=False)
+    )
+    return replace(later, steps=(*marks, *later.steps[len(measured.steps) :]))
 
 
 def _asks_a_model(check: Check) -> bool:

@@ -26,7 +26,7 @@ class Job(NamedTuple):
     suite: Suite
     cases: list[Case]  # in the order in which they start
     baselines: Baselines
-    base_run: Baseline | None  # the last complete run of the commit at `--base`
+    base_run: Baseline | None  # the last run of the commit at `--base`; on a fresh run, each case's last pass
     old: Suite | None  # the suite at `--base`
 
 
@@ -75,9 +75,10 @@ def make_plan(
         )
         baselines, base_run = Baselines(given.get(suite.name)), None
         if not baselines.binding:
-            baselines, base_run = _read_baselines(project, suite, base, held), past(suite.name).base if base else None
-        if base and base_run:
-            baselines = baselines._replace(binding=_add_base_run(baselines.binding, base_run, base.ref))
+            baselines = _read_baselines(project, suite, base, held)
+            base_run = past(suite.name).base if base or (options.fresh and baselines.binding) else None
+        if base_run:
+            baselines = _add_later_passes(suite, baselines, base_run, base.ref if base else None)
         if cases or not filtered:
             jobs.append(Job(suite, cases, baselines, base_run, olds.get(suite.name)))
     if not jobs:
@@ -131,6 +132,9 @@ def _read_baselines(project: Project, suite: Suite, base: Commit | None, held: l
     if base and base.has(name):
         try:
             old = parse_baseline(base.read(name, limits.ROWS_BYTES), name, f"the baseline at {base.ref}")
+            if not own or (old.is_measured and not own.is_measured):
+                message = "the baseline's trials were cut to one" if own else "the baseline was removed"
+                held.append(Reason("gate_weakened", suite.name, message, "REQUIRES_APPROVAL", name))
             return Baselines(old, accepted=own if own and (own.header, own.cases) != (old.header, old.cases) else None)
         except UsageError as error:  # an error here would also stop the change that fixes it
             message = f"the baseline at {base.ref} cannot be read, so this change's own is used: {error}"
@@ -138,16 +142,21 @@ def _read_baselines(project: Project, suite: Suite, base: Commit | None, held: l
     return Baselines(own, accepted=own if base else None)
 
 
-def _add_base_run(baseline: Baseline | None, run: Baseline, ref: str) -> Baseline:
+def _add_later_passes(suite: Suite, baselines: Baselines, run: Baseline, ref: str | None) -> Baselines:
     """What has been fixed or added since the last `accept` is protected too."""
+    baseline, own = baselines.binding, baselines.accepted
     if not baseline:
-        return replace(run, label=f"the last run of {ref}")
+        return Baselines(replace(run, label=f"the last run of {ref}"))
     gained = {}
-    for name, entry in run.cases.items():
-        old = baseline.cases.get(name)
+    for entry in filter(None, map(run.find, suite.cases)):
+        old = baseline.cases.get(entry.id)
         # A pass of a case that was flaky counts only where further trials confirmed it.
-        was_failing = old and old.status == "fail" and (entry.trials > 1 or not old.passes)
-        if entry.status == "pass" and not entry.rate.is_flaky and (not old or old.hash != entry.hash or was_failing):
-            gained[name] = entry
-    label = f"{baseline.label}, and its last run" if gained else baseline.label
-    return replace(baseline, label=label, cases=baseline.cases | gained)
+        fixed = old and old.status == "fail" and (entry.trials > 1 or not old.passes) and (ref or entry.run > old.run)
+        if entry.status == "pass" and not entry.rate.is_flaky and (not old or old.hash != entry.hash or fixed):
+            gained[entry.id] = entry
+    if own:  # a line that only still says "fail" accepts no new loss
+        stale = {name for name, old in baseline.cases.items() if name in gained and old.status == "fail"}
+        lines = {n: line for n, line in own.cases.items() if n not in stale or line.run != baseline.cases[n].run}
+        own = replace(own, cases=lines)
+    label = f"{baseline.label}, and later passes" if gained else baseline.label
+    return Baselines(replace(baseline, label=label, cases=baseline.cases | gained), accepted=own)

@@ -1,14 +1,15 @@
 """Further trials, only where they matter: to confirm a changed verdict, or where noise could decide a rule."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from casewatch.calls.callers import Callers
+from casewatch.core.model import Case
 from casewatch.core.results import Result
 from casewatch.gate import noise
 from casewatch.gate.comparison import find_fall, pair_rates
 from casewatch.gate.scores import compute_metrics, measure_metric_noise
-from casewatch.gate.verdict import list_minimums
+from casewatch.gate.verdict import list_floors
 from casewatch.runner.case import build_result, each, list_trials, run_trials, skip_trial
 from casewatch.storage.baseline import Baseline
 
@@ -16,9 +17,9 @@ from casewatch.storage.baseline import Baseline
 class Trials:
     """A suite's results, which grow. Trials are numbered, so the same run again takes the same ones from the cache."""
 
-    def __init__(self, callers: Callers) -> None:
+    def __init__(self, callers: Callers, cases: Iterable[Case] = ()) -> None:
         self.callers, self.rounds = callers, 1
-        self.cases = {case.id: case for case in callers.suite.cases}
+        self.cases = {case.id: case for case in cases or callers.suite.cases}
         self.results: dict[str, Result] = {}
 
     def limit(self, wanted: Mapping[str, int]) -> dict[str, int]:
@@ -96,7 +97,7 @@ def _is_in_doubt(trials: Trials, baseline: Baseline) -> bool:
     metrics, spread = compute_metrics(gated), measure_metric_noise(gated)
     limits = [
         (metrics.get(name, 0), limit, max(old.noise.get(name, 0), spread.get(name, 0)), old.metrics.get(name))
-        for _, name, limit in list_minimums(gate)
+        for name, limit in list_floors(trials.callers.suite, old.metrics)
         if 0 < limit < 1
     ]
     if fall := find_fall(gated, baseline, noise.find_changes(pair_rates(gated, baseline)).confirmed, trials.rounds):

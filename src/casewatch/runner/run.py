@@ -50,7 +50,7 @@ def run_evals(
             mark_unfinished(empty, latest)
         targets = read_targets(project, options.targets)
         base = options.base and ask_git(project.root, "rev-parse", "--verify", "--end-of-options", f"{options.base}^0")
-        question = Question(list(targets.parts), options.failed or options.fail_fast, base or None)
+        question = Question(list(targets.parts), options.failed or options.fail_fast, base or None, options.fresh)
         with closing(HistoryWriter(project.reports, question)) as history:
             from casewatch.runner.plan import make_plan  # only now, so that this and DuckDB load side by side
 

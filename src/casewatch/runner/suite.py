@@ -53,7 +53,7 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, tell: Ca
         if job.old and plan.base:
             from casewatch.runner.base_check import guard
 
-            held = await stop.unless_stopped(guard(job.old, job.suite, plan.base, plan.project, callers)) or []
+            held = await stop.unless_stopped(guard(job.old, plan.base, baseline, callers)) or []
     usage, past = sum_by_name([*spent, callers.usage()]), plan.past(job.suite.name)
     suite, reasons = summarize(job.suite, results, usage, plan.scope, job.baselines._replace(previous=past.previous))
     calibration, rejected = read_calibration(plan.project.root, job.suite, suite.grader)
@@ -157,10 +157,13 @@ def _notes(plan: Plan, job: Job, result: SuiteResult, callers: Callers, rejected
         yield f"there is neither a baseline nor a run of {plan.base.ref} to compare with, so a loss can go unseen"
     elif plan.base and plan.scope == "full" and not job.base_run and result.failed:
         yield f"the history has no run of {plan.base.ref}, so only cases that pass in the baseline are protected"
-    unmeasured = baseline and all(entry.trials < 2 for entry in baseline.cases.values())
+    unmeasured = baseline and not baseline.is_measured
     if unmeasured and plan.scope == "full" and not (plan.options.baseline or suite.settings.system.replay):
         more = plural((TRIALS - 1) * result.total, "more trial")
         yield f"with one trial a case in the baseline, noise can turn a run red; casewatch accept adds up to {more}"
+    unknown = (*result.comparison.new, *result.comparison.edited) if baseline and result.comparison else ()
+    if unknown and plan.options.fresh and plan.scope == "full":
+        yield f"drift cannot be told in cases that the baseline lacks ({some(unknown)}); run casewatch accept"
     lost = result.comparison.newly_failing if baseline and result.comparison else ()
     if lost and result.status == "PASS" and suite.gate.max_newly_failing:
         yield f"the gate allows {plural(len(lost), 'case')} newly failing ({some(lost)})"

@@ -38,6 +38,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     passes: int | None = None
     trials: int = 0  # version 1 kept only the status
     steps: tuple[StepMark, ...] = ()
+    run: str = ""  # the run whose failure was accepted; or, for an entry from the history, the run that it is of
 
     @property
     def rate(self) -> Rate:
@@ -61,6 +62,11 @@ class Baseline(msgspec.Struct, frozen=True):
     binding: bool  # whether rules may rest on it
     header: Header
     cases: dict[str, Entry]
+    systems: dict[str, str | None] = {}  # for entries from the history: by run, the fingerprint of its system
+
+    @property
+    def is_measured(self) -> bool:
+        return any(entry.trials > 1 for entry in self.cases.values())
 
     def find(self, case: Case | Result) -> Entry | None:
         """The entry of a gated case, if that has a verdict and the case was not edited since."""

@@ -104,7 +104,8 @@ def propose(
     lowest = min(run.score for run in runs)
     supported = find_threshold(lowest, margin, noise)
     current = suite.gate.threshold
-    changed = supported > (current or 0)  # a threshold of 0 would gate nothing
+    # A threshold of 0 gates nothing, so it is set only where a measured baseline does the gating.
+    changed = supported > (current or 0) or bool(noise and current is None)
     threshold = supported if changed else current
     slack = present.score - (suite.gate.minimum if threshold is None else threshold)
     return Proposal(
