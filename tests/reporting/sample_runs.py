@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from casewatch.core.model import ToolCall
+from casewatch.core.model import Step, ToolCall
 from casewatch.core.results import (
     Before,
     CheckResult,
@@ -13,6 +13,7 @@ from casewatch.core.results import (
     Run,
     SuiteResult,
     TagScore,
+    Trial,
     Usage,
 )
 
@@ -44,6 +45,17 @@ def case(id, status="pass", **fields):
         "checks": (CheckResult("exact", passed, float(passed), "the reason", skipped=status == "error"),),
     }
     return Result(id=id, status=status, **usual | fields)
+
+
+def step(*messages, **fields):
+    """Each message is a mapping, or a role and a text."""
+    messages = [each if isinstance(each, dict) else {"role": each[0], "content": each[1]} for each in messages]
+    usual = {"model": "small", "server": "127.0.0.1", "response": "a reply", "cached": False}
+    return Step(request={"messages": messages, **fields.pop("settings", {})}, **usual | fields)
+
+
+def trial(status, output, **fields):
+    return Trial(status=status, output=output, **{"error": None, "checks": ()} | fields)
 
 
 def suite(cases, status="BLOCK", **fields):

@@ -7,14 +7,15 @@ import shutil
 import tracemalloc
 
 import pytest
+from apps import write_app
 from hypothesis import example, given, settings
 from playwright.sync_api import expect, sync_playwright
-from sample_runs import AWKWARD, case, run_of, run_saying, suite, texts
+from sample_runs import AWKWARD, case, run_of, run_saying, step, suite, texts, trial
 
 from casewatch.core.errors import UsageError
 from casewatch.core.files import write_whole
 from casewatch.core.model import ToolCall
-from casewatch.core.results import CheckResult, Point, Reason, TagScore, Usage, failed_run
+from casewatch.core.results import Before, CheckResult, Difference, Point, Reason, TagScore, Usage, failed_run
 from casewatch.core.values import numeral
 from casewatch.reporting import phrases
 from casewatch.reporting.page import page as render
@@ -122,7 +123,7 @@ def test_a_real_drift_is_explained_down_to_the_graders_words(project, server, sh
     assert panel(policy, "Actual").locator("ins").all_inner_texts() == ["60"]
     assert panel(policy, "Before (pass)").inner_text() == "within 30 days"
     tone = opened(tab, "tone")
-    assert tone.locator(".state").all_inner_texts() == ["met", "not met"]
+    assert tone.locator(".checks .state").all_inner_texts() == ["met", "not met"]
     for words in ("The system drifted", "because 2", "INC-7"):
         assert words in tone.inner_text()
     assert "✓" not in tone.locator("..").inner_text()
@@ -257,6 +258,140 @@ def test_tags_checks_and_costs(show):
     expect(tab.locator(".facts")).to_contain_text("Not calibrated.")
 
 
+def test_a_broken_case_leads_with_its_trials_and_the_change_in_its_prompt(project, server, show):
+    write_app(project, server)
+    project.write("app.py", project.read("app.py").replace("    notes =", "    print('searching', topic)\n    notes ="))
+    project.run()
+    project.casewatch("accept")
+    project.write("prompts/answer.txt", "Quote the note.\nBe vague.")
+    broken = project.run().cases["c0"]
+
+    tab = show(project.root / "reports/latest/report.html", "#case=s/c0")
+
+    detail, trials = tab.locator(".detail"), broken["trials"]
+    expect(detail.locator(".outcome")).to_contain_text(f"broke: failed {trials} of {trials}, passed ")
+    expect(detail.locator(".change h4")).to_have_text("Step 2's prompt changed")
+    assert detail.locator(".change del, .change ins").all_inner_texts() == ["polite", "vague"]
+    expect(detail.locator(".change ins")).to_be_in_viewport()
+    first, second = detail.locator(".step").all()
+    assert "1. small" in first.inner_text() and "100 + 10 tokens" in first.inner_text()
+    assert (first.inner_text().endswith("· cached"), second.inner_text().endswith("· not cached")) == (True, True)
+    second.get_by_text("differs first").click()
+    expect(second.locator("dt")).to_have_text(["system", "user", "response"])
+    expect(second.locator("dd")).to_have_text(["Quote the note.\nBe vague.", "fact 0 | about t0", "Who knows."])
+    assert detail.locator(".trials .said").all_inner_texts() == ["Who knows."] * trials
+    detail.get_by_text("What the application printed").click()
+    expect(detail).to_contain_text("searching t0")
+    models = [title for title in tab.locator(".party h3").all_inner_texts() if title.startswith("Model")]
+    assert sorted(title.split()[1].strip(",") for title in models) == ["large", "small"]
+    assert "unknown" not in tab.locator(".party").first.inner_text()
+
+
+def broke(id, difference, **fields):
+    trials = (trial("fail", "wrong"),) * 8
+    usual = {"change": "newly_failing", "before": Before("pass", "right", 5, 5), "trials": 8, "all_trials": trials}
+    return case(id, "fail", difference=difference, passes=0, **usual | fields)
+
+
+@pytest.mark.parametrize("size", [DESK, PHONE])
+@pytest.mark.parametrize("gap", ["\n", " "])
+def test_a_change_deep_in_a_long_prompt_is_in_view(show, size, gap):
+    rules = gap.join(f"Rule {n} is to be followed." for n in range(2000))
+    before, now = (f"{rules}{gap}Refund within {days} days.{gap}{rules}" for days in (30, 60))
+    tab = show(run_of(suite([broke("a", Difference(1, "request", before, now))])), "#case=s/a", size)
+    expect(tab.locator(".outcome")).to_have_text("broke: failed 8 of 8, passed 5 of 5 before")
+    expect(tab.locator(".change del, .change ins")).to_have_text(["30", "60"])
+    expect(tab.locator(".change ins")).to_be_in_viewport()
+    assert "Rule 1980 " not in tab.locator(".change").inner_text()
+    tab.locator(".unfold").first.click()
+    assert "Rule 1980 " in tab.locator(".change").inner_text()
+
+
+@pytest.mark.parametrize(
+    ("difference", "words"),
+    [
+        (Difference(2, "model", "large", "small"), "Step 2's model changed − large + small"),
+        (Difference(1, "request", "a\nb\nc\nd", "b\nc\nd\ne"), "Step 1's prompt changed − a b c d + e"),
+        (Difference(1, "request", None, "new"), "its old text is in neither the cache nor the history"),
+        (Difference(1, "request", "same", "same"), "went to another server"),
+        (Difference(1, "response", now="Who knows."), "the model now answers otherwise Who knows."),
+        (Difference(3, "added", now="small"), "Step 3, a call to small, is new"),
+        (Difference(3, "removed", "small"), "is no longer made"),
+    ],
+)
+def test_each_kind_of_difference(show, difference, words):
+    detail = opened(show(run_of(suite([broke("a", difference)]))), "a")
+    assert words in " ".join(detail.locator(".change").inner_text().split())
+
+
+def agent_steps(count, result="shipped"):
+    messages, steps = [("system", "You run a desk."), ("user", "Where is it?")], []
+    for n in range(count):
+        fields = {"tool_calls": (ToolCall("look_up", {"id": n}),), "settings": {"tools": ["look_up"]}}
+        steps.append(step(*messages, response="", input_tokens=1200, output_tokens=9, cost=0.0012, **fields))
+        messages.append({"role": "assistant", "content": "", "tool_calls": [{"name": "look_up", "args": {"id": n}}]})
+        messages.append({"role": "tool", "name": "look_up", "content": f"{n} {result}"})
+    return tuple(steps)
+
+
+def test_an_agents_step_lists_only_what_is_new_in_it(show):
+    failed = step(("user", "Where is it?"), response="", error="HTTP 429")
+    detail = opened(show(run_of(suite([broke("a", Difference(60, "added"), steps=(failed, *agent_steps(60)))]))), "a")
+    expect(detail.locator(".step").first).to_contain_text("error: HTTP 429")
+    detail.get_by_text("Show 49 more").click()
+    last = detail.locator(".step").last
+    last.get_by_text("differs first").click()
+    expect(last.locator("dt")).to_have_text(["result of look_up", "response"])
+    expect(last.locator("dd")).to_have_text(["58 shipped", 'calls look_up({"id": 59})'])
+    for words in ("119 messages from step 60", "1,200 + 9 tokens · $0.0012", "settings as in step 60"):
+        expect(last).to_contain_text(words)
+
+
+def test_flaky_cases_look_mild_and_list_their_trials(show):
+    trials = (trial("fail", "no"), trial("pass", "yes"), trial("error", None, error="timed out"))
+    fields = {"before": Before("pass", "yes", 3, 5), "trials": 3, "passes": 1, "all_trials": trials}
+    flaky = case("a", "fail", change="flaky", flaky=True, **fields)
+    tab = show(run_of(suite([flaky], "PASS", metrics={"exact": 0.5, "pass^1": 0.42, "pass^2": 0.273})))
+    expect(tab.locator(".group h3")).to_have_text("Flaky 1")
+    expect(tab.locator(".case.mild .why")).to_contain_text("flaky: passes about 3 in 5, as before")
+    rows = [" ".join(row.split()) for row in opened(tab, "a").locator(".trials li").all_inner_texts()]
+    assert rows == ["1. fail no", "2. pass yes", "3. error no output timed out"]
+    rows = [" ".join(row.split()) for row in tab.locator(".metrics tbody tr").all_inner_texts()]
+    assert rows == ["exact 0.5", "one trial (pass^1) 42%", "all of 2 trials (pass^2) 27.3%"]
+
+
+@pytest.mark.parametrize("kind", ["two steps", "agents"])
+def test_steps_keep_to_a_budget_and_broken_cases_get_it_first(show, tmp_path, kind):
+    text = "".join(f"Passage {n} of the help pages, as it was found.\n" for n in range(85))
+    steps = agent_steps(60, text) if kind == "agents" else (step(("user", text)), step(("user", f"And {text}")))
+    fields = {"steps": steps, "tool_calls": tuple(call for each in steps for call in each.tool_calls)}
+    many = {"trials": 5, "all_trials": (trial("pass", "right", steps=steps),) * 5}
+    cases = [case(f"c{n}", **fields, **many) for n in range(10_000)]
+    cases.append(broke("last", Difference(1, "request", text, f"{text}Be vague."), **fields))
+    write_whole(tmp_path / "report.html", render(run_of(suite(cases))))
+    assert (tmp_path / "report.html").stat().st_size < (30_000_000 if kind == "agents" else 12_000_000)
+    tab = show(tmp_path / "report.html")
+    expect(opened(tab, "last").locator(".steps h4")).to_contain_text(f"Steps: {len(steps)}")
+    tab.get_by_role("searchbox").fill("c9999")
+    expect(opened(tab, "c9999")).to_contain_text("only in results.json")
+
+
+def test_text_in_steps_trials_and_changes_stays_text(show):
+    def read(text):
+        said = step((text, text), model=text, server=text, response=text, settings={text: text}, served_as=f"{text}2")
+        trials = (trial("fail", text, error=text),)
+        fields = {"steps": (said, step(error=text)), "all_trials": trials, "log": text}
+        tab = show(run_of(suite([broke("a", Difference(1, "request", "old", text), **fields)])))
+        for row in opened(tab, "a").locator(".step").all():
+            row.locator("b").click()
+            row.locator(".exchange").wait_for()
+        tags = tab.evaluate("[...document.querySelectorAll('*:not(del, ins)')].map((e) => e.tagName).join()")
+        return tags, tab.evaluate("window.ran ?? null"), tab.locator(".reply pre").text_content()
+
+    markup = "</pre></script><!--<img src=x onerror=ran=1><b>"
+    assert read(markup) == (read("plain")[0], None, markup)
+
+
 LOW_CONTRAST = """() => {
   const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((v) => v / 255)
     .map((v) => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4))
@@ -276,6 +411,18 @@ def test_it_fits_a_phone_and_all_text_has_contrast(show, scheme):
     tab = show(run, size=PHONE, scheme=scheme)
     tab.locator(".case .name").nth(2).click()
     tab.locator(".detail").wait_for()
+    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert tab.evaluate(LOW_CONTRAST) == []
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_steps_fit_a_phone_and_have_contrast(show, scheme):
+    steps = (step(("user", "y" * 3000), model="m" * 200), step(error="e" * 300), *agent_steps(2))
+    broken = broke("a", Difference(1, "request", "x" * 900 + " old", "x" * 900 + " new"), steps=steps, log="z" * 300)
+    tab = show(run_of(suite([broken])), size=PHONE, scheme=scheme)
+    for row in opened(tab, "a").locator(".step").all():
+        row.locator("b").click()
+        row.locator(".exchange").wait_for()
     assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     assert tab.evaluate(LOW_CONTRAST) == []
 

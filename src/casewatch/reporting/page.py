@@ -6,23 +6,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from casewatch.core.results import Point, Run, SuiteResult, Usage
+from casewatch.core.results import Point, Result, Run, SuiteResult, Usage
 from casewatch.core.rules import holds
 from casewatch.core.values import Json, as_text, encode
 from casewatch.core.words import dollars, percent
-from casewatch.reporting import excerpts, phrases
+from casewatch.reporting import excerpts, page_details, phrases
 from casewatch.reporting.console import inert
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = ("dom.js", "diff.js", "case.js", "list.js", "charts.js", "main.js")
+_SCRIPTS = ("dom.js", "diff.js", "steps.js", "case.js", "list.js", "charts.js", "main.js")
 # Cases come most needed first. Each text gets ROOMY characters until they have used BUDGET bytes, then TIGHT.
 ROOMY, TIGHT, BUDGET = 20_000, 1000, 16_000_000
+DETAILS_BUDGET = 6_000_000  # bytes for steps, trials and logs, which later cases go without
 _PIECE = 250_000  # bytes held in memory at a time
 
 
@@ -48,10 +49,10 @@ def page(run: Run) -> Iterator[str | bytes]:
     )
     before, _, after = html.partition("<!-- data -->")
     yield before
-    shared = {"groups": phrases.GROUPS, "causes": phrases.CAUSES, "suites": [_figures(run, suite) for suite in suites]}
-    yield _data([encode(shared)])
+    words = {"groups": phrases.GROUPS, "mild": phrases.MILD, "causes": phrases.CAUSES}
+    yield _data([encode({**words, "suites": [_figures(run, suite) for suite in suites]})])
     for number, suite in enumerate(suites):
-        yield from _cases(run, suite, number, BUDGET // len(suites))
+        yield from _cases(run, suite, number, BUDGET // len(suites), DETAILS_BUDGET // len(suites))
     yield after
 
 
@@ -112,6 +113,7 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
     points = suite.trend if run.partial or not suite.total else (*suite.trend, now)
     means = phrases.check_metrics(suite)
     means |= {name: suite.metrics[name] for name in suite.minimums if name in suite.metrics}
+    powers = {name: means.pop(name) for name in list(means) if name.startswith("pass^")}
     return {
         "name": suite.name,
         "score": _share(suite.score if suite.total else None),
@@ -129,12 +131,18 @@ def _figures(run: Run, suite: SuiteResult) -> Json:
             (name, value, f"{value:.4g}", _limit(run, value, suite.minimums.get(name), "{:g}".format))
             for name, value in means.items()
         ],
+        "reliability": [
+            (name, value, percent(value), _limit(run, value, suite.minimums.get(name)))
+            for name, value in powers.items()
+        ],
         "latency": [suite.metrics.get("latency_p50"), suite.metrics.get("latency_p95")],
-        "usage": [_usage(role.title(), usage, run) for role, usage in phrases.list_usage(suite)],
+        "usage": [_usage(role.title(), usage, run, suite) for role, usage in phrases.list_usage(suite)],
     }
 
 
-def _usage(role: str, usage: Usage, run: Run) -> Json:
+def _usage(role: str, usage: Usage, run: Run, suite: SuiteResult) -> Json:
+    if role == "System" and suite.model and not (usage.cached or usage.input_tokens or usage.cost):
+        return role, usage.name, {"Calls": f"{usage.calls:,}"}  # its tokens and cost stand under each of its models
     if usage.recorded or usage.kind == "replay":
         return role, phrases.usage_line(role, usage, run).removeprefix(f"{role}: "), {}
     served = f", served as {usage.model}" if usage.model not in (None, usage.name.rpartition(" ")[2]) else ""
@@ -150,22 +158,33 @@ def _usage(role: str, usage: Usage, run: Run) -> Json:
     return role, usage.name + served, figures
 
 
-def _cases(run: Run, suite: SuiteResult, number: int, budget: int) -> Iterator[bytes]:
-    lines, sent = [], budget
+def _cases(run: Run, suite: SuiteResult, number: int, budget: int, details_budget: int) -> Iterator[bytes]:
+    lines, held = [], 0
     for group, case in phrases.in_order(suite):
-        why = phrases.why(case) if case.status != "pass" or case.flaky else ()
+        details = b""
+        if page_details.has_details(case):
+            details = page_details.encode_details(case) if details_budget > 0 else b'"left out"'
         head = (number, group, phrases.rerun_command(run, suite, case))
-        line = encode((*head, why, case))
-        room = ROOMY if budget > 0 else TIGHT
-        if len(line) > room:
-            short = replace(_clipped(case, room), id=case.id)
-            line = encode((*head, _clipped(tuple(why), room), short, short != case))
-        budget -= len(line)
+        line = _encode_case(head, case, Raw(details or b"null"), ROOMY if budget > 0 else TIGHT)
+        budget, details_budget = budget - len(line) + len(details), details_budget - len(details)
         lines.append(line)
-        if sent - budget > _PIECE:
+        if (held := held + len(line)) > _PIECE:
             yield _data(lines)
-            lines, sent = [], budget
+            lines, held = [], 0
     yield _data(lines)
+
+
+def _encode_case(head: tuple[Json, ...], case: Result, details: Raw, room: int) -> bytes:
+    trials = phrases.trials_line(case)
+    why = tuple(line for line in phrases.why(case) if line != trials) if case.status != "pass" else ()
+    change = {"trials": trials, "difference": page_details.describe_difference(case, room)}
+    if case.steps or case.all_trials or case.log or case.difference:
+        case = replace(case, steps=(), all_trials=(), log=None, difference=None)
+    short = case
+    if len(encode((why, case))) > room:
+        short = replace(_clipped(replace(case, tool_calls=case.tool_calls[: room // 100]), room), id=case.id)
+        why = _clipped(why, room)
+    return encode((*head, why, short, short != case, change, details))
 
 
 def _clipped(value: Json, room: int) -> Json:

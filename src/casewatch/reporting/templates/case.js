@@ -7,8 +7,11 @@ const DRIFTS = { system: "system drift", grader: "grader drift", own_change: "ow
 /** Short labels that a row wears, and that the list can be filtered by. */
 function labelsOf({ result }) {
   const change = result.change?.replace("_", " ");
-  return [change, DRIFTS[result.drift], (result.flaky || result.drift === "flaky") && "flaky"].filter(Boolean);
+  const flaky = (result.flaky || result.drift === "flaky") && "flaky";
+  return [...new Set([change, DRIFTS[result.drift], flaky])].filter(Boolean);
 }
+
+const reasonsOf = ({ change, why }) => [change.trials, change.difference?.title, ...why].filter(Boolean);
 
 const callText = (call) => `${call.name}(${asText(call.args ?? "")})`;
 const actualOf = (result) => result.output || (result.tool_calls ?? []).map(callText).join("\n");
@@ -44,7 +47,7 @@ function caseRow(entry, report) {
   const typed = parseAsTyped(entry.line)[4];
   const diff = briefDiff(typed);
   const [expected, actual] = diff ?? [brief(typed.expected), brief(actualOf(typed))];
-  const why = entry.why.filter((line) => !(diff && line.startsWith("exact: "))); // the marks say that already
+  const why = reasonsOf(entry).filter((line) => !(diff && line.startsWith("exact: "))); // the marks say that already
   const labels = labelsOf(entry).filter((label) => label !== group);
   if (result.critical && group !== "critical failure") labels.unshift("critical");
   const cell = (name, content) => h("span.cell", h("span.label", `${name} `), h("span.clamp", content));
@@ -60,7 +63,7 @@ function caseRow(entry, report) {
       why.length > 0 && h("span.why", brief(why.join(" · "))),
     ),
   );
-  row.classList.toggle("mild", group === "known failure" || group === "draft");
+  row.classList.toggle("mild", report.mild.includes(group));
   row.addEventListener("toggle", () => row.append(caseDetail(entry, typed, report)), { once: true });
   return row;
 }
@@ -77,13 +80,15 @@ function caseDetail(entry, typed, report) {
   return h(
     "div.detail",
     result.error && h("p.callout.ERROR", result.error),
-    result.drift && h("p.callout", capital(report.causes[result.drift])),
+    changePanel(entry, report),
     sideBySide(typed),
     entry.clipped && h("p.callout", "Long text is clipped here. The whole is in results.json and in the history."),
     checkList(result, typed),
     typed.tool_calls && panel("Tool calls", typed.tool_calls.map(callText).join("\n")),
+    stepsAndTrials(entry),
     h(
       "div",
+      folded("What the application printed", entry.details?.log),
       isContainer(typed.expected) && folded("The output as it came", result.output),
       folded("Context", typed.context),
       folded("Reasoning", result.reasoning),
@@ -149,11 +154,11 @@ function particulars(result) {
     File: result.file + (result.line > 1 ? `:${result.line}` : ""),
     Tags: result.tags.join(", "),
     Source: result.source,
-    Trials: result.trials > 1 && `${Math.round(result.score * result.trials)} of ${result.trials} passed`,
+    Trials: result.trials > 1 && `${result.passes ?? Math.round(result.score * result.trials)} of ${result.trials} passed`,
     Model: result.model,
     Latency: result.latency_ms != null && duration(result.latency_ms),
     Tokens: result.tokens != null && count(result.tokens),
-    "Estimated cost": result.cost > 0 && `$${result.cost.toLocaleString("en", { maximumSignificantDigits: 2 })}`,
+    "Estimated cost": result.cost > 0 && money(result.cost),
     "Cached since": result.cached_at && moment(result.cached_at * 1000),
     Notes: result.notes,
   };

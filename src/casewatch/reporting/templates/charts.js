@@ -103,7 +103,7 @@ function tagTable(suite) {
   return h("div.card.tags", element, paged(element.tBodies[0], tags, 15, row));
 }
 
-function metricTable({ metrics }) {
+function metricTable(metrics, first, last) {
   const anyMinimum = metrics.some(([, , , minimum]) => minimum);
   const rows = metrics.map(([name, value, words, minimum]) => [
     name,
@@ -111,7 +111,13 @@ function metricTable({ metrics }) {
     words,
     ...(anyMinimum ? [minimum && against(minimum)] : []),
   ]);
-  return h("div.card.metrics", table(["Check", "", "Mean", ...(anyMinimum ? ["Minimum"] : [])], rows));
+  return h("div.card.metrics", table([first, "", last, ...(anyMinimum ? ["Minimum"] : [])], rows));
+}
+
+function reliabilityTable({ reliability }) {
+  const inWords = (name, k = name.slice("pass^".length)) => `${k === "1" ? "one trial" : `all of ${k} trials`} (${name})`;
+  const rows = reliability.map(([name, ...figures]) => [inWords(name), ...figures]);
+  return metricTable(rows, "A case passes", "Chance");
 }
 
 function usage({ usage, latency: [median, slow] }) {
@@ -126,7 +132,12 @@ function usage({ usage, latency: [median, slow] }) {
 function breakdown(suite, named) {
   return [
     h("h2", named ? `Tags, checks and calls of ${suite.name}` : "Tags, checks and calls"),
-    h("div.breakdown", suite.tags.length > 0 && tagTable(suite), suite.metrics.length > 0 && metricTable(suite)),
+    h(
+      "div.breakdown",
+      suite.tags.length > 0 && tagTable(suite),
+      suite.metrics.length > 0 && metricTable(suite.metrics, "Check", "Mean"),
+      suite.reliability.length > 0 && reliabilityTable(suite),
+    ),
     h("div.breakdown", usage(suite)),
   ];
 }

@@ -64,6 +64,7 @@ function paged(parent, items, first, build) {
 const count = (number) => number.toLocaleString("en");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const duration = (ms) => (ms < 1 ? "under 1 ms" : ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
+const money = (cost) => `$${cost.toLocaleString("en", { maximumSignificantDigits: 2 })}`;
 const moment = (time) => `${new Date(time).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 

@@ -1,10 +1,10 @@
 // The list of cases, with its search and filters. Those live in the address, so any view can be linked to.
 
-const titleOf = (group) => capital(group.endsWith("ing") ? group : group + (group.endsWith("s") ? "es" : "s"));
+const titleOf = (group) => capital(/(ing|y)$/.test(group) ? group : group + (group.endsWith("s") ? "es" : "s"));
 
 function searchText(entry) {
   const { input, expected, tags, source, notes } = entry.result;
-  const parts = [entry.key, input, expected, actualOf(entry.result), ...tags, ...entry.why, source, notes];
+  const parts = [entry.key, input, expected, actualOf(entry.result), ...tags, ...reasonsOf(entry), source, notes];
   return (entry.text ??= parts.map((part) => asText(part ?? "")).join("\n").toLowerCase());
 }
 

@@ -4,9 +4,9 @@ function start() {
   const [head, ...lines] = document.getElementById("data").textContent.split("\n").filter(Boolean);
   const report = JSON.parse(head);
   const entries = lines.map((line) => {
-    const [number, group, command, why, result, clipped] = JSON.parse(line);
+    const [number, group, command, why, result, clipped, change, details] = JSON.parse(line);
     const suite = report.suites[number].name;
-    return { line, suite, key: `${suite}/${result.id}`, group, command, why, result, clipped };
+    return { line, suite, key: `${suite}/${result.id}`, group, command, why, result, clipped, change, details };
   });
   document.querySelectorAll(".suite").forEach((card, number) => {
     const suite = report.suites[number];
