@@ -26,8 +26,8 @@ _MOST_NAMES = 10  # of one folder; past this they are counted
 def init_command(preset: str | None, name: str | None, as_json: bool, **system: str | None) -> int:
     """Create the starter files and the CI jobs in this folder. Nothing is overwritten.
 
-    They come with the support example, with a PRESET (agent, image2meta, query2rank, text2json), or with a suite for
-    your own system.
+    They come with the support example, with a PRESET (agent, image2meta, query2rank, rag, text2json), or with a suite
+    for your own system.
 
     \b
     Examples:

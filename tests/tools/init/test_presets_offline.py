@@ -29,7 +29,7 @@ def edit(project, name, old, new):
 
 
 def test_each_preset_keeps_to_its_own_folder():
-    for name in FAILING:
+    for name in (*FAILING, "rag"):
         assert {path.name for path in (PRESETS / name).iterdir()} == {"_about.txt", "evals"}
         assert [path.name for path in (PRESETS / name / "evals").iterdir()] == [name]
 
@@ -52,6 +52,33 @@ def test_all_are_green_with_known_failures_then_cached_and_a_worse_system_blocks
     worse = project.run().json["reasons"]
 
     assert {reason["suite"] for reason in worse if reason["code"] == "metric_below_minimum"} == FAILING.keys()
+
+
+def reader(seen):
+    """It searches with the corpus's words, and answers with the first page that it is given."""
+    if "Rewrite" in seen.body["messages"][0]["content"]:
+        return seen.text.replace("hire a bike", "rent a city bicycle").replace("cost", "")
+    return "I don’t know." if "founded" in seen.text else seen.text.splitlines()[1]
+
+
+def test_rag_needs_no_key_for_a_local_server_and_pays_only_for_the_step_that_changed(project, server):
+    server.answer = reader
+    project.env |= {"OPENAI_BASE_URL": server.url, "RAG_MODEL": "local"}
+    assert "OPENAI_BASE_URL" in project.casewatch("init", "rag").out
+
+    first = project.run()
+
+    assert (first.code, first.suite["passed"], first.json["notes"]) == (0, 8, []), first.text
+    assert [seen.body["model"] for seen in server.seen] == ["local"] * 16
+    assert project.run().json["calls"]["model"] == 0
+
+    edit(project, "evals/rag/_app/prompts/answer.txt", "one short sentence", "two sentences")
+    assert project.run().json["calls"]["model"] == 8
+
+    edit(project, "evals/rag/_app/bot.py", "-len(wanted", "len(wanted")
+    worse = project.run()
+    assert worse.code == 1
+    assert [check["passed"] for check in worse.cases["returns"]["checks"]] == [True, False, False]
 
 
 def test_the_search_over_http_as_its_comment_says(project):

@@ -1,0 +1,4 @@
+input: What is your address?
+assert:
+  - {contains: 7 Mill Lane, of: prompt}
+  - contains: Mill Lane
