@@ -98,7 +98,10 @@ function caseList(report, entries) {
     draw();
     section.scrollIntoView();
     const first = list.querySelector("details");
-    if (first && view.case) first.open = true;
+    if (first && view.case) {
+      first.open = true;
+      first.addEventListener("toggle", () => section.scrollIntoView(), { once: true }); // the page is longer by then
+    }
     first?.firstChild.focus({ preventScroll: true });
   }
 
