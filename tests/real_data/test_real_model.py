@@ -8,14 +8,15 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 import pytest
+from projects import Done
 
 pytestmark = pytest.mark.skipif(not os.environ.get("LLAMA_SERVER"), reason="set LLAMA_SERVER and MODELS")
 
 
 @contextmanager
-def serving(size, port):
+def serving(size, port, slots="-np 1 --no-cache-prompt"):
     model = f"{os.environ['MODELS']}/smollm2-{size}.gguf"
-    flags = f"--alias assistant --host 127.0.0.1 --port {port} -c 2048 -t 1 -np 1 --no-cache-prompt".split()
+    flags = f"--alias assistant --host 127.0.0.1 --port {port} -c 2048 -t 1 {slots}".split()
     process = subprocess.Popen([os.environ["LLAMA_SERVER"], "-m", model, *flags], stderr=subprocess.DEVNULL)
     try:
         for _ in range(300):
@@ -28,10 +29,14 @@ def serving(size, port):
         process.wait()
 
 
-def test_all_three_expectations_and_then_a_silent_swap_of_the_model(project):
+@pytest.fixture
+def port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+        return free.getsockname()[1]
+
+
+def test_all_three_expectations_and_then_a_silent_swap_of_the_model(project, port):
     model = {
         "model": "assistant",
         "base_url": f"http://127.0.0.1:{port}/v1",
@@ -66,3 +71,75 @@ def test_all_three_expectations_and_then_a_silent_swap_of_the_model(project):
     print(comparison)
     assert comparison["served"] == {}
     assert set(comparison["drift"]["system"]) >= set(comparison["newly_failing"]) - {"rubric"} != set()
+
+
+def test_the_rag_preset_runs_with_no_key_and_its_second_run_pays_for_nothing(project, port):
+    project.env |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "RAG_MODEL": "assistant"}
+    assert project.casewatch("init", "rag").code == 0
+
+    with serving("360M", port):
+        first = project.run()
+    second = project.run()
+
+    print(first.json["status"], first.json["calls"], {name: case["output"] for name, case in first.cases.items()})
+    print(first.statuses)
+    assert first.code in (0, 1) and first.suite["errors"] == 0, first.text
+    assert first.json["calls"]["model"] >= 16 and first.suite["passed"] > 0
+    for case in first.cases.values():
+        assert [bool(step["response"] and step["input_tokens"]) for step in case["steps"]] == [True, True]
+    assert (second.code, second.statuses, second.json["calls"]["model"]) == (first.code, first.statuses, 0)
+
+
+# The 360M model is sure of some of these and guesses at others.
+CAPITALS = {"France": "Paris", "Egypt": "Cairo", "Peru": "Lima", "Kenya": "Nairobi", "Canada": "Ottawa"}
+CAPITALS |= {"Australia": "Canberra", "Turkey": "Ankara", "Nigeria": "Abuja", "Bhutan": "Thimphu", "Morocco": "Rabat"}
+OTHER_FACTS = {"17 + 25": "42", "9 times 8": "72", "100 - 37": "63", "13 times 7": "91", "47 + 38": "85"}
+OTHER_FACTS |= {"84 / 6": "14", "the chemical symbol of gold": "Au", "the largest planet": "Jupiter"}
+OTHER_FACTS |= {"the opposite of hot": "cold", "the German word for dog": "Hund"}
+# An application may use a reply that was cut off, which keeps the calls short. To an `openai` system that is an error.
+NOISY_APP = """
+from openai import OpenAI
+
+client = OpenAI(api_key="placeholder")
+
+
+def answer(question):
+    messages = [{"role": "system", "content": "Answer briefly."}, {"role": "user", "content": question}]
+    reply = client.chat.completions.create(model="assistant", messages=messages, temperature=0.8, max_tokens=14)
+    return reply.choices[0].message.content
+"""
+
+
+def test_a_noisy_model_stays_green_over_ten_fresh_runs_and_a_worse_one_does_not(project, port):
+    project.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{port}/v1"
+    project.write("app.py", NOISY_APP)
+    project.suite(system={"python": "app.py:answer"}, gate={"threshold": 0.3}, concurrency=4, timeout=100)
+    facts = {f"the capital of {country}": city for country, city in CAPITALS.items()} | OTHER_FACTS
+    for number, (question, answer) in enumerate(facts.items()):
+        project.case(f"fact{number}", input=f"What is {question}?", assert_=[{"contains": answer}])
+
+    def casewatch(*arguments):
+        """With no time limit, since a hundred calls take minutes on a busy machine."""
+        process = project.start(*arguments)
+        out, err = process.communicate()
+        return Done(process.returncode, out, err)
+
+    def fresh_run():
+        done = casewatch("run", "--json", "--fresh")
+        calls, flaky = done.json["calls"]["model"] / len(facts), done.suite["comparison"].get("flaky", [])
+        reasons = [reason["message"] for reason in done.json["reasons"]]
+        print(done.json["status"], f"{done.suite['score']:.0%}, {calls:.2f} calls a case, {len(flaky)} flaky", reasons)
+        return done
+
+    with serving("360M", port, "-np 4"):
+        for command in (["run"], ["accept"], ["ratchet", "--apply"]):
+            done = casewatch(*command)
+            print(done.text)
+            assert done.code == 0
+        same = [fresh_run() for _ in range(10)]
+    with serving("135M", port, "-np 4"):
+        worse = fresh_run()
+
+    assert len({tuple(done.statuses.values()) for done in same}) > 1, "the model was not noisy, so this shows nothing"
+    assert [done.json["status"] for done in same] == ["PASS"] * 10
+    assert worse.json["status"] in ("BLOCK", "REQUIRES_APPROVAL")
