@@ -16,7 +16,7 @@ CAUSES = {
     "system": "the system drifted: it now gives another answer to the same request",
     "grader": "the grader drifted: the baseline's own output now gets another verdict",
     "flaky": "flaky: further trials disagree",
-    "own_change": "this project changed since the baseline; if that is as meant: casewatch accept",
+    "own_change": "this project changed since the baseline; if that is as meant, `casewatch accept` records it",
     "unknown": "cause unknown: nothing shows whether the model or this project changed",
 }
 _PARTIAL = {
