@@ -76,3 +76,10 @@ def test_any_text_stays_text(text):
     if text.isprintable():
         assert failed.get("name") == text
         assert f"actual    {text}\n" in failed[0].text
+
+
+def test_every_suite_and_test_has_a_time():
+    root = parsed(run_of(suite([case("good"), case("broken", "error")], "ERROR")))
+    timed = [element for element in root.iter() if element.tag.startswith("test")]
+    assert len(timed) == 6
+    assert all(float(element.get("time")) >= 0 for element in timed)

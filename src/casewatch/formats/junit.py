@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from casewatch.core.redaction import redact
@@ -28,7 +28,7 @@ class JunitSuite(NamedTuple):
 
 
 def junit_xml(suites: Sequence[JunitSuite], name: str = "casewatch") -> bytes:
-    everything = (case for suite in suites for case in suite.cases)
+    everything = [case for suite in suites for case in suite.cases]
     lines = ['<?xml version="1.0" encoding="utf-8"?>', f"<testsuites {_totals(name, everything)}>"]
     seen: dict[tuple[str, str], int] = {}
     for suite in suites:
@@ -43,7 +43,7 @@ def junit_xml(suites: Sequence[JunitSuite], name: str = "casewatch") -> bytes:
 
 
 def _testcase(classname: str, case: JunitCase) -> str:
-    time = "" if case.seconds is None else f' time="{case.seconds:.3f}"'
+    time = f' time="{case.seconds or 0:.3f}"'  # dorny/test-reporter reads an absent time as NaN
     file = f' file="{_attribute(case.file)}"' if case.file else ""
     start = f'    <testcase classname="{classname}" name="{_attribute(case.name)}"{time}{file}'
     if case.outcome:
@@ -53,10 +53,11 @@ def _testcase(classname: str, case: JunitCase) -> str:
     return f"{start}><system-out>{_text(case.details)}</system-out></testcase>" if case.details else f"{start} />"
 
 
-def _totals(name: str, cases: Iterable[JunitCase]) -> str:
+def _totals(name: str, cases: Sequence[JunitCase]) -> str:
     outcomes: Counter[str] = Counter(case.outcome or "pass" for case in cases)
     counts = " ".join(f'{attribute}="{outcomes[outcome]}"' for outcome, attribute in _COUNTS.items())
-    return f'name="{_attribute(name)}" tests="{outcomes.total()}" {counts}'
+    seconds = sum(case.seconds or 0 for case in cases)
+    return f'name="{_attribute(name)}" tests="{outcomes.total()}" {counts} time="{seconds:.3f}"'
 
 
 def _attribute(text: str) -> str:
