@@ -85,6 +85,64 @@ def test_what_fits_no_layout_is_an_error(desk, layout, adapter, message):
     assert message in str(error.value)
 
 
+def test_openevals_as_its_evaluators_return(desk):
+    def result(key, score):
+        return {"key": key, "score": score, "comment": None, "metadata": None}
+
+    rows = [result("exact_match", True), result("exact_match", False), [result("a", True), result("b", True)]]
+    (run,) = load_results(desk.write("r.json", rows))
+    assert (run.eval_name, run.gaps) == ("openevals", {})
+    assert (run.metrics["avg_exact_match"], run.metrics["pass_rate"]) == (0.5, 0.75)
+    (run,) = load_results(desk.write("r.json", result("score", 0.2)), adapter="openevals")
+    assert run.metrics == {"avg_score": 0.2, "min_score": 0.2, "max_score": 0.2}
+
+
+# As langsmith 0.18.5 flattens an experiment for `to_pandas()`.
+FRAME = [
+    {"inputs.q": "a", "error": None, "feedback.correct": True, "feedback.tone": "calm", "execution_time": 1, "id": "1"},
+    {"inputs.q": "b", "error": None, "feedback.correct": 0.5, "feedback.tone": "rude", "execution_time": 3, "id": "2"},
+]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        FRAME,
+        {column: {str(index): row[column] for index, row in enumerate(FRAME)} for column in FRAME[0]},
+        {"columns": list(FRAME[0]), "index": [0, 1], "data": [list(row.values()) for row in FRAME]},
+        {"schema": {}, "data": FRAME},
+        dict(enumerate(FRAME)),
+        [{"run": {}, "evaluation_results": {"results": [{"key": "correct", "score": score}]}} for score in (1, 0.5)],
+    ],
+)
+def test_langsmith_as_it_is_saved(desk, layout):
+    (run,) = load_results(desk.write("r.json", layout))
+    assert (run.eval_name, run.metrics["avg_correct"], run.metrics["total_examples"]) == ("langsmith", 0.75, 2)
+
+
+def test_a_mean_that_leaves_out_crashed_rows_meets_no_rule(desk):
+    desk.write("results.json", [*FRAME, {"error": "RateLimitError", "feedback.correct": None}])
+    desk.contract("avg_correct >= 0.7", "error_rate <= 0.5", eval_name="langsmith")
+    assert desk.check().violations == [("avg_correct", 0.75)]
+    desk.contract(desk.rule("avg_correct >= 0.7", allow_missing_values=True), eval_name="langsmith")
+    assert desk.check().code == 0
+
+
+def test_deepeval_as_it_saves_a_run(desk):
+    def case(success, **metric):
+        return {"name": "t", "input": "q", "success": success, "metricsData": [{"name": "Tone [GEval]", **metric}]}
+
+    saved = {"testCases": [case(True, score=0.9)], "conversationalTestCases": [case(False, score=0.1)]}
+    for layout in (saved, {"testRunData": saved}):
+        (run,) = load_results(desk.write(".latest_test_run.json", layout))
+        assert (run.eval_name, run.metrics["pass_rate"], run.metrics["avg_tone_geval"]) == ("deepeval", 0.5, 0.5)
+    saved["testCases"].append(case(False, error="timed out"))
+    (run,) = load_results(desk.write("r.json", saved))
+    assert (run.metrics["failed_tests"], "ended in an error" in run.gaps["avg_tone_geval"]) == (2, True)
+    with pytest.raises(UsageError, match="latest_run_full"):
+        load_results(desk.write("r.json", {"testRunLink": "https://a.example"}))
+
+
 def our_run(metrics=None, **keys):
     suite = SuiteResult(
         name="desk",

@@ -41,6 +41,23 @@ def test_suites_share_a_contract_and_none_goes_unjudged():
     assert statuses(terms, "billing", {"score": 0.5}, None, None) == ["ERROR"]
 
 
+def test_with_an_errored_case_each_rule_answers_for_itself(project):
+    rules = [rule(threshold=0.9), {**rule("<=", threshold=0), "metric": "failed"}]
+    required = [{"name": "s", "rules": rules}]
+    project.write(
+        "c.json", {"version": 1, "name": "g", "required_evals": required, "on_violation": {"action": "block"}}
+    )
+    gate = {"threshold": 0.5, "max_errors": 1, "contract": "c.json"}
+    project.python_suite("def answer(n):\n    return str(1 // n)", gate=gate)
+    rows = [{"id": f"c{index}", "input": n, "exact": "1"} for index, n in enumerate([1] * 8 + [2, 0])]
+    project.write("evals/s/rows.jsonl", "\n".join(map(json.dumps, rows)))
+
+    said = {reason["code"]: reason["message"] for reason in project.run().json["reasons"]}
+
+    assert "failed is 1, which is not <= 0" in said["contract"]
+    assert "score is 0.8, which is not >= 0.9" in said["errors_decide"]
+
+
 def test_a_policy_applies_but_may_not_wait_for_signals():
     policy = {"rules": [{"when": {"eval": rule("<", threshold=0.5)}, "then": {"action": "require_approval"}}]}
     assert statuses(contract(suites=(), policy=policy), "any", {"score": 0.4}, None, None) == ["REQUIRES_APPROVAL"]
@@ -60,6 +77,7 @@ def test_a_policy_applies_but_may_not_wait_for_signals():
         (contract(rule(baseline="main")), True),
         (contract(rule(threshold=0.8), suites=("other",)), True),
         (contract(rule(threshold=0.8), allow_missing_baseline=True), True),
+        (contract(rule(threshold=0.8, allow_missing_values=True)), True),
     ],
 )
 def test_what_counts_as_loosening(new, weaker):

@@ -162,6 +162,68 @@ def test_rows_are_grouped_by_their_eval_name_across_batches(desk):
         read(desk, "r.csv", "suite,score\na,1\n,0\n", ["score"], evalName="suite")
 
 
+def judged(desk, cells, *rules, aggregate="avg", more="", **keys):
+    source = {"metrics": [{"column": "score", "aggregate": aggregate}], "evalName": {"fixed": "desk"}}
+    desk.contract(*rules, sources={"csv": source}, **keys)
+    desk.write("r.csv", "id,score\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells)))
+    return desk.run(f"check -c contract.json -e r.csv {more}")
+
+
+@pytest.mark.parametrize(
+    ("cells", "rule", "said"),
+    [
+        ([0.1] * 20 + ["429 Too Many Requests"], "score >= 0.8", "429 Too Many Requests"),
+        ([0.9] * 20 + ["429 Too Many Requests"], "score >= 0.8", "text that is no number"),
+        ([0.9, 0.9, "Error: timeout"], "score >= 0.8", "Error: timeout"),
+        (["401 Unauthorized"] * 3, "score >= 0.8", "holds no numbers"),
+        ([0.9, 0.9, "2027-01-02"], "score >= 0.8", "text that is no number"),
+        (["900", "5k"], "score <= 1000", "text that is no number"),
+        (["120ms", "30s"], "score <= 900", "mixes units"),
+        ([0.1, "12%"], "score >= 2", "mixes units"),
+        (["12%", "15%"], "score >= 0.8", "for 80% write 80"),
+        ([0.9] + [""] * 9, "score >= 0.8", "9 of 10 rows have no value"),
+        ([0.9, "n/a", "NaN"], "score >= 0.8", "allow_missing_values"),
+    ],
+)
+def test_a_mean_that_does_not_describe_its_column_meets_no_rule(desk, cells, rule, said):
+    done = judged(desk, cells, rule)
+    assert done.code == 1
+    assert said in done.out
+
+
+@pytest.mark.parametrize(
+    ("cells", "rule"),
+    [
+        (["120ms", "480 ms", 300], "score == 300"),
+        (["1 token", "499 tokens"], "score == 250"),
+        (["85%", "95 %", 0], "score == 60"),
+        (["0.2%", "0.4%"], "score <= 0.5"),
+        (["$0.02", "$0.04"], "score == 0.03"),
+        (["4/5", "5/5"], "score == 4.5"),
+        ([0.9, "n/a"], "score >= 0.8"),
+    ],
+)
+def test_units_and_a_few_gaps_are_fine(desk, cells, rule):
+    assert judged(desk, cells, rule).code == 0
+
+
+def test_a_rule_may_allow_missing_values_but_not_error_texts(desk):
+    lenient, sparse = desk.rule("score >= 0.8", allowMissingValues=True), [1] + [""] * 9
+    assert judged(desk, sparse, "score >= 0.8", aggregate="pass_rate").code == 1
+    assert judged(desk, sparse, lenient, aggregate="pass_rate").code == 0
+    assert judged(desk, sparse, "score <= 1", aggregate="sum").code == 0
+    assert judged(desk, [1, 1, "timed out"], lenient).code == 1
+
+
+@pytest.mark.parametrize("cells", [["12%", "15%"], [0.9, "", ""], [0.9, 0.9, "500 error"]])
+def test_nor_does_such_a_mean_get_past_a_policy_or_a_baseline(desk, cells):
+    policy = {"rules": [{"when": {"eval": desk.rule("score < 0.8")}, "then": {"action": "block"}}]}
+    assert judged(desk, cells, policy=policy).code == 1
+    (desk.folder / "r.csv").rename("main.csv")
+    done = judged(desk, [0.5], "score <= main", more="-b main.csv")
+    assert done.code == 1 and "baseline" in done.out
+
+
 def test_a_csv_without_a_header(desk):
     (result,) = read(desk, "r.csv", "a;1\nb;0\n", ["col_1"], csv={"hasHeader": False, "delimiter": ";"})
     assert result.metrics == {"col_1": 0.5}

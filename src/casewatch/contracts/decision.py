@@ -65,7 +65,8 @@ def format_value(value: Json) -> str:
 def rule_in_words(rule: Condition) -> str:
     reference = format_value(rule.threshold) if rule.baseline == "fixed" else rule.baseline
     tolerance = f" (max_delta {format_value(rule.tolerance)})" if rule.tolerance else ""
-    return f"{rule.metric} {rule.operator} {reference}{tolerance}"
+    lenience = " (allow_missing_values)" if rule.allow_missing_values else ""
+    return f"{rule.metric} {rule.operator} {reference}{tolerance}{lenience}"
 
 
 def signal_in_words(wanted: SignalCondition) -> str:

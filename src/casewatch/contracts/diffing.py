@@ -72,6 +72,8 @@ def diff_results(
     if empty := [Problem(result.empty, result.file) for result in (*previous, *current) if result.empty]:
         raise UsageError(*empty)
     refuse_doubts((*previous, *current))
+    if flaws := {Problem(flaw, one.file): None for one in (*previous, *current) for flaw in one.flaws.values()}:
+        raise UsageError(*flaws)
     known = {metric for result in (*previous, *current) for metric in result.metrics}
     for metric in (*lower_is_better, *higher_is_better):
         if metric not in known:

@@ -75,7 +75,7 @@ def _as_severe(new: Status, old: Status) -> bool:
 
 def _implies(new: Rule, old: Rule) -> bool:
     """Whether every value that meets `new` also meets `old`."""
-    if new.baseline != old.baseline:
+    if new.baseline != old.baseline or new.allow_missing_values > old.allow_missing_values:
         return False
     centres = [rule.threshold or 0.0 if rule.baseline == "fixed" else 0.0 for rule in (new, old)]
     edges = sorted({c + sign * rule.tolerance for c, rule in zip(centres, (new, old), strict=True) for sign in (-1, 1)})

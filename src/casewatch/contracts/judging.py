@@ -77,6 +77,11 @@ def _outcome(rule: Rule, action: Action, result: EvalResult, evidence: Evidence)
             explanation += f" ({rule.baseline}{change}{allowed})"
         if delta is None and not met and rule.operator not in ("==", "!="):
             explanation += ": only numbers have an order"
+    if actual is not None and (cause := evidence.why_unfit(rule, result)):
+        explanation = (
+            f"{rule.metric} is {format_value(actual)}, but {cause}" if met else f"{explanation}; also, {cause}"
+        )
+        met = False
     delta = None if rule.baseline == "fixed" else delta
     return Outcome(result.eval_name, rule, action, met, explanation, actual, reference, delta, result.file)
 

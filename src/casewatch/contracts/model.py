@@ -32,6 +32,7 @@ class Condition(_Part, frozen=True):
     threshold: float | None = None
     max_delta: float | None = None
     description: str | None = None
+    allow_missing_values: bool = False
 
     @property
     def tolerance(self) -> float:
@@ -180,6 +181,9 @@ class EvalResult(Struct, frozen=True, omit_defaults=True, rename="camel"):
     rows: int | None = None
     skipped: dict[str, int] = {}  # for each metric, the rows that had no value for it
     absent: dict[str, str] = {}  # why a metric has no value, where that is known
+    flaws: dict[str, str] = {}  # why a metric's value is not to be trusted; it then meets no rule
+    gaps: dict[str, str] = {}  # why a metric describes too few rows; it then needs `allow_missing_values`
+    units: dict[str, str] = {}
     notes: tuple[str, ...] = ()
     empty: str | None = None  # in words, that the file has no rows
     doubt: str | None = None  # where and why the metrics may be misread; they can then block, and nothing else

@@ -17,6 +17,7 @@ from casewatch.formats.documents import Document, parse_document
 
 _COMPOUND = (
     "required_evals on_violation allow_missing_baseline max_delta eval_name run_id not_equals has_header results_path"
+    " allow_missing_values"
 )
 _SNAKE = {camel(key): key for key in _COMPOUND.split()}
 _USERS_OWN_KEYS = ("metadata", "environments")

@@ -61,6 +61,8 @@ def _metric_matches(condition: Condition, evidence: Evidence, permits: bool) -> 
             gaps.append(why_missing(condition.metric, [result]))
             continue
         words = f"{result.eval_name} at {format_value(actual)}"
+        if cause := evidence.why_unfit(condition, result):
+            gaps.append(cause)
         references = evidence.references(condition, result)
         if not references and not evidence.first_run:
             gaps.append(evidence.why_no_reference(condition, result))

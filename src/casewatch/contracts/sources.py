@@ -8,6 +8,7 @@ from itertools import compress, islice
 from msgspec import UNSET
 
 from casewatch.contracts.cells import AmbiguousNumber, Cell, ColumnValues, is_numeric
+from casewatch.contracts.evidence import describe_gap
 from casewatch.contracts.model import Column, EvalResult, Filter, Fixed
 from casewatch.contracts.tables import Row, Table
 from casewatch.core.errors import Problem, UsageError, suggest
@@ -75,7 +76,7 @@ class _Group:
         table, source = self.table, self.table.source
         by_column = {column.name: values for columns, values in self.by_column for column in columns}
         metrics: dict[str, Metric] = {}
-        absent, skipped = {}, {}
+        absent, skipped, flaws, gaps, units = {}, {}, {}, {}, {}
         for column in source.columns:
             values = by_column[column.name]
             if cause := self._why_absent(column, values):
@@ -88,6 +89,14 @@ class _Group:
             metrics[column.name] = int(value) if value == round(value) and abs(value) < 2**53 else value
             if unused := values.rows - values.used(column.aggregate):
                 skipped[column.name] = unused
+            # Blank cells are usual in a column that is counted or added up.
+            if column.aggregate not in ("count", "sum", "first", "last") and (gap := describe_gap(values.rows, unused)):
+                gaps[column.name] = gap
+            if is_numeric(column.aggregate) and values.unit:
+                units[column.name] = values.unit
+            # Where cells may have shifted, that is the cause to report.
+            if is_numeric(column.aggregate) and not table.doubt and (flaw := values.find_flaw()):
+                flaws[column.name] = f'the column "{column.column}" {flaw}; fix those rows, or filter them out'
         notes = [] if name else [f'no row has a "{source.eval_name}", so the results are named "eval"']
         if table.overlong:
             notes.append(f"cells beyond the last column were dropped from {plural(table.overlong, 'row')}")
@@ -101,6 +110,9 @@ class _Group:
             rows=self.rows,
             skipped=skipped,
             absent=absent,
+            flaws=flaws,
+            gaps=gaps,
+            units=units,
             notes=tuple(notes),
             doubt=table.doubt,
         )
