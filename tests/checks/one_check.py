@@ -13,18 +13,23 @@ from casewatch.loading.references import References
 from casewatch.loading.tree import Disk
 
 
-def _load(check):
+def _load(check, **more):
     """`check` is YAML text, or a mapping."""
     if isinstance(check, str):
         document = parse_document(f"input: q\nassert:\n  - {{{check}}}\n", "evals/s/c.yaml")
     else:
-        document = parse_document(json.dumps({"input": "q", "assert": [check]}), "evals/s/c.json")
+        document = parse_document(json.dumps({"input": "q", "assert": [check], **more}), "evals/s/c.json")
     return read_case(document, "c.yaml", Shared(), References(Disk(Path(__file__).parent))), document.problems
 
 
-def checked(check, output, **reply):
-    case, problems = _load(check)
+def loaded(check, **more):
+    case, problems = _load(check, **more)
     assert not problems, problems
+    return case
+
+
+def checked(check, output, **reply):
+    case = loaded(check)
     output = output if isinstance(output, str) else json.dumps(output)
     return asyncio.run(apply(case.checks[0], Answer(case, Reply(output, **reply), None, 0, output)))
 

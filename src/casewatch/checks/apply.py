@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from casewatch.checks import KINDS
+from casewatch.checks.answer_objects import how_to_choose, likely_answer
 from casewatch.checks.registry import ABOVE_ZERO, PARTS, Answer, Score, Unreadable
-from casewatch.checks.text import last_match
+from casewatch.checks.text import extract
 from casewatch.core.model import Check
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import CheckResult
@@ -21,6 +24,20 @@ _TO_SUPPLY = ("no call to a model was seen", 'have the system return {"output": 
 
 async def apply(check: Check, whole: Answer) -> CheckResult:
     """Raises CallError where no verdict can be reached."""
+    result = await _judge(check, whole)
+    if not (likely := likely_answer(check, whole.text)):
+        return result
+    path, value = likely
+    alone = await _judge(check, replace(whole, value=value))
+    if result.passed and not alone.passed:
+        part = f'"{path}"' if path else "the answer"
+        raise CallError(f"it holds for the whole object, but not for {part} in it; {how_to_choose(path)}")
+    if alone.passed and not result.passed:
+        return structs.replace(result, reason=f"{result.reason}, as a whole object; {how_to_choose(path)}")
+    return result if result.score <= alone.score else alone
+
+
+async def _judge(check: Check, whole: Answer) -> CheckResult:
     kind = KINDS[check.kind]
     place = "".join(f"{part}: " for part in (check.of, check.at) if part)
     try:
@@ -57,7 +74,7 @@ def _choose_part(check: Check, answer: Answer) -> Answer:
         except LookupError:
             raise Unreadable("is not in the output") from None
     if check.extract:
-        if (found := last_match(check.extract, answer.text)) is None:
+        if (found := extract(check.extract, answer.text)) is None:
             raise Unreadable(f"nothing to extract: {excerpt(check.extract)} does not match")
         answer = replace(answer, value=found, chosen=False)
-    return answer
+    return replace(answer, negated=True) if check.negated else answer

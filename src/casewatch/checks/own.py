@@ -6,7 +6,7 @@ from casewatch.core.model import Request
 from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, is_number
-from casewatch.formats.json_text import parse_json
+from casewatch.formats.json_text import mend_escapes, parse_json
 from casewatch.systems import CallError
 
 
@@ -50,7 +50,7 @@ async def _ask(scorer: System, answer: Answer) -> Score:
 
 def _score(printed: str) -> Score:
     try:
-        said = parse_json(printed)
+        said = parse_json(mend_escapes(printed))
     except ValueError:
         said = None
     if not isinstance(said, dict):

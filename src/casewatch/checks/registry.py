@@ -44,6 +44,7 @@ class Answer:
     trial: int
     value: Json
     chosen: bool = False  # it was picked out of JSON, so its type counts
+    negated: bool = False  # the check is a `not_`, for which a near match must count
 
     @property
     def text(self) -> str:
@@ -77,6 +78,7 @@ Trait: TypeAlias = Literal[
     "of_call",  # it judges the call, and not the output
     "of_tools",  # it judges tool calls, which need no text beside them
     "embeds",  # it needs an embedding model
+    "prose",  # it reads the output as words, which in an object may be other words than the answer's
     "text",  # its value is text, even where that looks like JSON
     "scalar",  # its value may be a bare number or word
 ]

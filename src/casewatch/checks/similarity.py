@@ -6,19 +6,19 @@ import msgspec
 
 from casewatch.calls.callers import embedding_model
 from casewatch.checks.registry import Answer, Score, Unreadable, check
-from casewatch.checks.text import one_text
+from casewatch.checks.text import one_text, readings
 from casewatch.core.model import Reply, Request
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import normal
 from casewatch.systems import CallError
 
 
-@check(one_text, "text", "graded", min=0.8)
+@check(one_text, "text", "graded", "prose", min=0.8)
 def fuzzy(answer: Answer, expected: str, *, case_sensitive: bool = True) -> Score:
     from rapidfuzz.distance import Levenshtein
 
     fold = normal if case_sensitive else lambda text: normal(text).casefold()
-    score = Levenshtein.normalized_similarity(fold(answer.text), fold(expected))
+    score = max(Levenshtein.normalized_similarity(fold(text), fold(expected)) for text in readings(answer))
     return Score(score, f"has an edit similarity of {score:.2f} to {excerpt(expected, 60)}")
 
 
@@ -30,7 +30,7 @@ def _direction(reply: Reply) -> list[float]:
     return [x / size for x in vector]
 
 
-@check(one_text, "text", "graded", "embeds", min=0.8)
+@check(one_text, "text", "graded", "embeds", "prose", min=0.8)
 async def similar(answer: Answer, expected: str) -> Score:
     if answer.is_blank:
         raise Unreadable("the output is blank")

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import msgspec
 
 from casewatch.checks.registry import Answer, Score, Unreadable, check
-from casewatch.checks.text import wrong_fields
+from casewatch.checks.text import as_read, wrong_fields
 from casewatch.core.redaction import excerpt, redact
 from casewatch.core.values import Json, as_text, dotted, encode, leaves
+from casewatch.formats.numbers import ascii_digits, starts_with_scale, without_separators
 
-_NUMBER = re.compile(r"(?:(?<![\w.])[-−–+][$€£]?)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_WELL_FORMED = re.compile(r"[-+]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-_SCALED = re.compile(r"[0-9](?:[kKMB]|bn|\s*(?i:hundred|thousand|million|billion|trillion))\b")
+_DIGITS = r"[1-9][0-9]{0,2}(?:[ '’][0-9]{3}(?![0-9]))+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]+)*|\.[0-9]+"
+_NUMBER = re.compile(rf"((?<![\w.])[-+]|(?i:\b(?:minus|negative) ))?([$€£])?((?:{_DIGITS})(?:[eE][-+]?[0-9]+)?)")
+_OUT_OF_RANGE = re.compile(r".{200}|[eE][-+]?[0-9]{3}")
 # JSON Schema ignores what it does not know, so a misspelt keyword would let anything pass.
 _KEYWORDS = """$dynamicRef $ref additionalItems additionalProperties allOf anyOf const contains dependencies
     dependentRequired dependentSchemas else enum exclusiveMaximum exclusiveMinimum format if items maxContains maxItems
@@ -25,15 +26,20 @@ _KEYWORDS = """$dynamicRef $ref additionalItems additionalProperties allOf anyOf
 
 def _read_number(text: str) -> float | int:
     """The one number in a text. Of several, none is picked: that could pass a wrong answer."""
-    found = {re.sub("[$€£]", "", number).replace("−", "-").replace("–", "-") for number in _NUMBER.findall(text)}
-    if len(found) != 1:
-        fault = "several numbers; choose one with `extract`" if found else "no number"
-        raise Unreadable(f"has {fault}: {excerpt(text)}")
-    (number,) = found
-    if not _WELL_FORMED.fullmatch(number) or len(number) > 200 or _SCALED.search(text):
-        raise Unreadable(f"has a number that is not written like 1,250.00: {excerpt(text)}")
-    number = number.replace(",", "")
-    return int(number) if number.lstrip("+-").isdigit() else float(number)
+    text, values = ascii_digits(text), set()
+    for found in _NUMBER.finditer(text):
+        sign, currency, digits = found.groups()
+        after = text[found.end() : found.end() + 40]
+        is_scaled = starts_with_scale(after) or (currency and re.match(r"[mb]\b", after))
+        if is_scaled or _OUT_OF_RANGE.search(digits) or not (digits := without_separators(digits)):
+            raise Unreadable(f"has a number that is not written out like 1,250.00: {excerpt(text)}")
+        value = int(digits) if digits.isdigit() else float(digits)
+        values.add(value if sign in (None, "+") else -value)
+        if len(values) > 1:
+            raise Unreadable(f"has several numbers; choose one with `extract`: {excerpt(text)}")
+    if not values:
+        raise Unreadable(f"has no number: {excerpt(text)}")
+    return values.pop()
 
 
 def a_number(value: Json) -> float:
@@ -43,9 +49,9 @@ def a_number(value: Json) -> float:
         raise ValueError(f"should be one number, such as 1250.5 or 1,250.50, but is {excerpt(value)}") from None
 
 
-@check(a_number)
+@check(a_number, "prose")
 def number(answer: Answer, expected: float, *, tolerance: Annotated[float, msgspec.Meta(ge=0)] = 0) -> Score:
-    actual = _read_number(answer.text)
+    actual = _read_number(as_read(answer))
     inexact = isinstance(actual - expected + (tolerance or 0), float)
     rounding = 4 * math.ulp(max(abs(actual), abs(expected))) if inexact else 0
     close = abs(actual - expected) <= tolerance + rounding

@@ -1,22 +1,39 @@
 """Paths into JSON outputs, for `at:` and `output:`, and reading an output as JSON."""
 
 import re
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
 
-from casewatch.core.values import Json, map_leaves
-from casewatch.formats.json_text import parse_json
+from casewatch.core.values import Json, as_text, map_leaves
+from casewatch.formats.json_text import mend_escapes, parse_json
 
 _FENCED = re.compile(r"```(?:[A-Za-z0-9]*[ \t]*\r?\n|(?i:json))?(.*)```", re.DOTALL)
 _IN_EACH = re.compile(r"([^?|(]*\[\*?\])\.[^\[\]|]+")  # such as items[*].name
 _NULL = object()
+_LONGEST_REPR = 1_000_000  # characters; Python's parser takes far more memory than its text
 
 
 def output_json(text: str) -> Json:
     """The whole text as JSON, with or without one code fence around it. Raises ValueError."""
     text = text.strip()
     fenced = _FENCED.fullmatch(text)
-    return parse_json(fenced[1] if fenced else text)
+    return parse_json(mend_escapes(fenced[1] if fenced else text))
+
+
+@lru_cache(maxsize=16)  # each check of a case asks
+def output_object(text: str) -> dict[str, Json] | None:
+    """The object that the whole text is: in JSON, or as Python prints a dict. It is shared, so leave it unchanged."""
+    start = text[:200].lstrip()
+    data = None
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, NotImplementedError):
+        if start.startswith("{'") and len(text) < _LONGEST_REPR:
+            import ast
+
+            data = parse_json(as_text(ast.literal_eval(text.strip())))
+        elif start.startswith(("{", "```")):
+            data = output_json(text)
+    return data if isinstance(data, dict) else None
 
 
 @cache

@@ -1,12 +1,15 @@
 """JSON to values, strictly: no repeated key, no NaN, and numbers keep their spelling."""
 
 import json
+import re
 from contextlib import suppress
 from typing import NoReturn
 
 from casewatch.core import limits
 from casewatch.core.values import Json, encode, numeral
 from casewatch.formats.yaml_text import nesting
+
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 class RepeatedKey(ValueError):
@@ -48,6 +51,27 @@ def parse_json(text: str) -> Json:
         except UnicodeEncodeError:
             raise ValueError("holds half of a surrogate pair, which is not text") from None
     return value
+
+
+def mend_escapes(text: str) -> str:
+    """JSON with U+FFFD for each half of a surrogate pair, as is left where a system has cut an emoji in two."""
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda found: "\\ufffd" if found[1] else found[0], text)
+
+
+def decode_reply(data: bytes) -> str:
+    """UTF-8, in which half of a surrogate pair is U+FFFD. Raises UnicodeDecodeError for any other fault."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("utf-8-sig", "surrogatepass").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def mend_body(data: bytes) -> bytes:
+    """A JSON reply without halves of surrogate pairs, whether they were escaped or not."""
+    may_have_some = b"\\ud" in data or b"\\uD" in data or b"\xed" in data
+    return mend_escapes(decode_reply(data)).encode() if may_have_some else data
 
 
 def json_or_text(text: str) -> Json:

@@ -14,11 +14,20 @@ from casewatch.formats.json_text import json_or_text
 from casewatch.formats.rows import HEADER_WITHIN, Table, column_key, read_csv, read_jsonl
 from casewatch.formats.yaml_text import parse_yaml, plain_value
 from casewatch.loading.expectations import check_name
+from casewatch.loading.notation import list_in_cell
 from casewatch.loading.tree import Tree
 
 EXTENSIONS = ("yaml", "yml", "json", "jsonl", "csv")
 _EXPECTATIONS = ("exact", "expected", "assert", "rubric")
 _COLUMNS = ("input", "id", "tags", "source", "notes", *_EXPECTATIONS, "repeat", "grader_prompt")
+
+
+class SheetRow(Document):
+    __slots__ = ("texts",)
+
+    def __init__(self, file: str, row: int) -> None:
+        super().__init__({}, file, row=row)
+        self.texts: list[str] = []  # the cells that may be a check's value, which are neither YAML nor JSON
 
 
 def read_documents(name: str, tree: Tree) -> Iterator[Document]:
@@ -60,7 +69,7 @@ def _csv(lines: io.StringIO, name: str) -> Iterator[Document]:
     if problems := [*unknown, *_rows_above(table, head, name)]:
         raise UsageError(*problems)
     for line, cells in table.rows:
-        document = Document({}, name, row=line)
+        document = SheetRow(name, line)
         for column, key, cell in zip(table.header, keys, cells, strict=True):
             if (cell := cell.strip().replace("\r\n", "\n")) and key[:1] != "_":
                 _put(document, column, key, cell)
@@ -76,7 +85,7 @@ def _rows_above(table: Table, head: list[str], name: str) -> Iterator[Problem]:
             yield Problem(message, name, number)
 
 
-def _put(document: Document, column: str, key: str, cell: str) -> None:
+def _put(document: SheetRow, column: str, key: str, cell: str) -> None:
     row = document.value
     if not key:
         document.refuse((), f'"{cell[:40]}" is in a column with no name')
@@ -97,6 +106,9 @@ def _put(document: Document, column: str, key: str, cell: str) -> None:
         value = cell if "text" in KINDS[named[0]].traits else json_or_text(cell)
         if "scalar" in KINDS[named[0]].traits and isinstance(value, str):
             value = plain_value(value)
+        elif named[0] in ("one_of", "tool_sequence") and isinstance(value, str):
+            value = list_in_cell(value) or value
+        document.texts.append(cell)
         row.setdefault("assert", []).append({key: value})
     elif key in row:
         document.refuse((), f'fill in either "{column}" or its parts, not both')
@@ -106,3 +118,5 @@ def _put(document: Document, column: str, key: str, cell: str) -> None:
         row[key] = [tag.strip(" \"'") for tag in cell.strip("[]").split(",")]
     else:
         row[key] = json_or_text(cell) if key in ("exact", "expected") else cell
+        if key == "expected":
+            document.texts.append(cell)

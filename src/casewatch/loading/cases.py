@@ -12,7 +12,9 @@ from casewatch.core.redaction import excerpt
 from casewatch.core.settings import CaseFile
 from casewatch.core.values import Json, KeyPath, Numeral, as_text, digest, map_leaves, normal
 from casewatch.formats.documents import Document, as_list
+from casewatch.loading.case_files import SheetRow
 from casewatch.loading.expectations import bind_expected, keep_spelling, read_checks, read_criteria
+from casewatch.loading.notation import QUOTES, as_meant
 from casewatch.loading.references import References
 
 NO_CHECKS = "no_checks"  # the code of the problem that a case has no expectation
@@ -42,7 +44,8 @@ def read_tags(value: Json, document: Document, path: KeyPath) -> list[str]:
         if item is None or isinstance(item, dict | list):
             document.refuse(path, f"a tag should be a word, but is {excerpt(item)}")
         else:
-            tags += filter(None, map(tag_name, re.split(r"[,;\n]", as_text(item))))
+            words = re.split(r"[,;\n，；、]", as_text(item))
+            tags += filter(None, (tag_name(word.strip().strip(QUOTES)) for word in words))
     return tags
 
 
@@ -54,7 +57,7 @@ def _is_misspelt_critical(tag: str) -> bool:
     tag = unicodedata.normalize("NFKC", tag)
     if len(set(tag) & set("critical")) < 5:
         return False
-    if "critical" in re.split(r"[][\s|'\"!]+", tag) and not re.search(r"\bno[nt]\b", tag):
+    if "critical" in re.split(r"[][\s|'\"“”‘’!*`#@(){}/\u200b\ufeff]+", tag) and not re.search(r"\bno[nt]\b", tag):
         return True
     if abs(len(tag) - len("critical")) > 1:
         return False
@@ -66,6 +69,13 @@ def _is_misspelt_critical(tag: str) -> bool:
 def row_id(value: Json) -> str:
     """Reordering rows, or saving them another way, keeps this id."""
     return digest(map_leaves(value, lambda leaf: float(leaf) if isinstance(leaf, Numeral) else leaf))[:12]
+
+
+def _find_cell(check: Check, document: Document) -> str | None:
+    if isinstance(document, SheetRow) and isinstance(check.value, list | dict) and len(check.value) == 1:
+        (text,) = check.value
+        return text if isinstance(text, str) and text in document.texts else None
+    return None
 
 
 def read_case(document: Document, within: str, shared: Shared, references: References) -> Case | None:
@@ -136,7 +146,7 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
         input=given,
         tags=tags,
         draft=draft,
-        checks=tuple(checks),
+        checks=tuple(as_meant(check, _find_cell(check, document)) for check in checks),
         rubric=criteria,
         grader_prompt=prompt,
         expected=expected,
@@ -146,5 +156,6 @@ def read_case(document: Document, within: str, shared: Shared, references: Refer
         repeat=file.repeat or shared.repeat,
         source=None if file.source is None else as_text(file.source),
         notes=None if file.notes is None else as_text(file.notes),
+        # Of the checks as they were typed, so that reading them better leaves baselines valid.
         hash=digest(given, checks, criteria, criteria and prompt, expected, tool_results),
     )

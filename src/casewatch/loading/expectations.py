@@ -17,6 +17,7 @@ from casewatch.core.results import SUITE_METRICS
 from casewatch.core.values import Json, KeyPath, is_number
 from casewatch.formats.documents import Document, as_list
 from casewatch.formats.json_paths import compile_path, select
+from casewatch.loading.notation import refuse_doubtful
 from casewatch.loading.references import References
 
 NO_EXPECTED = "no_expected"  # the code of the problem that a bare check has no `expected` to take its value from
@@ -163,10 +164,12 @@ def _with_value(check: Check, value: Json, document: Document, path: KeyPath, re
         elif check.kind == "command":
             for word in value:
                 references.find(word, document, root_first=True)
+        check = replace(check, value=value)
+        refuse_doubtful(check)
     except ValueError as fault:
         document.refuse(path, f'"{check.name}" {fault}')
         return None
-    return replace(check, value=value)
+    return check
 
 
 def bind_expected(

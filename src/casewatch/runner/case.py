@@ -18,7 +18,7 @@ from casewatch.core.model import Case, Gate, Reply, Request
 from casewatch.core.redaction import redacted
 from casewatch.core.results import CheckResult, Grading, Outcome, Result, Trial
 from casewatch.core.values import Json, Numeral, as_text
-from casewatch.runner.conversation import play_tools
+from casewatch.runner.conversation import ask_system, play_tools
 from casewatch.systems import CallError, NotCalled
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ async def run_trials(case: Case, numbers: range, callers: Callers) -> list[Trial
 async def run_trial(case: Case, number: int, callers: Callers) -> Trial:
     request = Request(case.id, case.input, number, session=os.urandom(8).hex())
     try:
-        reply = await callers.system(request)
+        reply = await ask_system(case, request, callers)
         if not (case.tool_results and reply.tool_calls):
             return await judge_reply(case, reply, callers, number)
         reply, turns, fault = await play_tools(case, request, reply, callers)

@@ -1,12 +1,19 @@
 """A trial of several turns: the system calls tools, and the case gives their results."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from casewatch.calls.callers import Callers
+from casewatch.checks.answer_objects import refuse_non_answer
 from casewatch.core.messages import as_messages, without_images
 from casewatch.core.model import Case, Reply, Request
 from casewatch.core.results import Turn
 from casewatch.core.values import Json, as_text
+
+
+async def ask_system(case: Case, request: Request, callers: Callers) -> Reply:
+    return await callers.system(request, partial(refuse_non_answer, case, callers.suite.settings.system))
 
 
 async def play_tools(
@@ -29,7 +36,7 @@ async def play_tools(
             for id, call in calls.items()
         ]
         messages = [*messages, {"role": "assistant", "content": reply.output or None, "tool_calls": made}, *results]
-        reply = await callers.system(replace(request, input=messages))
+        reply = await ask_system(case, replace(request, input=messages), callers)
         whole, turns = _join(whole, reply), (*turns, Turn(results, reply.output, reply.tool_calls))
         if not reply.tool_calls:
             return whole, turns, None

@@ -11,6 +11,7 @@ from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, encode
 from casewatch.core.variables import fill_credentials
+from casewatch.formats.json_text import decode_reply
 from casewatch.systems import CallError, OpenChannel, Send
 from casewatch.systems.hooks import add_hooks
 from casewatch.systems.processes import Child, env_identity, fill_env
@@ -23,7 +24,7 @@ def arguments(command: list[Json] | str) -> list[str]:
 
 def _decode(printed: bytes) -> str:
     try:
-        return printed.decode("utf-8-sig").rstrip("\r\n")
+        return decode_reply(printed).rstrip("\r\n")
     except UnicodeDecodeError:
         raise CallError(f"the command did not print UTF-8: {excerpt(printed.decode(errors='replace'))}") from None
 

@@ -10,7 +10,7 @@ from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, encode, map_leaves
 from casewatch.core.variables import fill_credentials
 from casewatch.formats.json_paths import select
-from casewatch.formats.json_text import parse_json
+from casewatch.formats.json_text import decode_reply, mend_escapes, parse_json
 from casewatch.systems import CallError, Send, web
 
 SLOT = re.compile(r"\{\{\s*((?:id|input)(?:[.\[][^\s{}]*)?)\s*\}\}")
@@ -19,7 +19,7 @@ SLOT = re.compile(r"\{\{\s*((?:id|input)(?:[.\[][^\s{}]*)?)\s*\}\}")
 class Connection:
     def __init__(self, settings: System, project: Project) -> None:
         assert settings.http
-        self._http, self._output, self._env = settings.http, settings.output or "", project.env
+        self._http, self._env = settings.http, project.env
         self.endpoint: str | None = web.origin(self._http.url)
         self.name = f"http {self.endpoint}"
         self.identity: Json = [self._http.url, web.public_headers(self._http.headers), self._http.body]
@@ -51,7 +51,7 @@ class Connection:
 
     def _answer(self, response: web.Response) -> str:
         try:
-            text = response.body.decode("utf-8-sig").strip()
+            text = decode_reply(response.body).strip()
         except UnicodeDecodeError:
             raise CallError(f"the reply is not UTF-8 text: {excerpt(response.text, 300)}") from None
         if web.PAGE.match(text):
@@ -63,12 +63,12 @@ class Connection:
         if not claims_json and not text.startswith("{"):
             return text
         try:
-            data = parse_json(text)
+            data = parse_json(mend_escapes(text))
         except ValueError:
             if claims_json or text.startswith('{"'):
                 raise CallError(f"the reply is broken or cut-off JSON: {excerpt(text, 300)}") from None
             return text
-        if data is None or (isinstance(data, dict) and data.get("error") and not self._output.startswith("error")):
+        if data is None:
             raise CallError(f"the reply holds an error, not an answer: {excerpt(text, 300)}")
         return data if isinstance(data, str) else text
 

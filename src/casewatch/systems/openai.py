@@ -15,6 +15,7 @@ from casewatch.core.redaction import excerpt, remember
 from casewatch.core.settings import System
 from casewatch.core.values import Json, encode
 from casewatch.core.variables import fill_credentials, value_of
+from casewatch.formats.json_text import mend_body
 from casewatch.systems import CallError, Send, web
 from casewatch.systems.protocols import chat, embeddings, responses
 from casewatch.systems.protocols.content import FILTERED
@@ -96,7 +97,7 @@ class Connection:
 
     def _reply(self, response: web.Response) -> Reply:
         try:
-            data = msgspec.json.decode(response.body)
+            data = msgspec.json.decode(mend_body(response.body))
             if data.get("error"):
                 raise CallError(f"the reply holds an error: {web.error_text(response.text)}", "busy")
             return self._read(data)

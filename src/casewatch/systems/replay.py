@@ -11,6 +11,7 @@ from casewatch.core.project import Project
 from casewatch.core.redaction import redact
 from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, digest, is_number, same
+from casewatch.formats.json_text import mend_escapes
 from casewatch.formats.rows import jsonl_objects
 from casewatch.storage.recording import VERSION
 from casewatch.storage.versions import check_version
@@ -29,7 +30,7 @@ class Connection:
         text = read_text(project.root / self._file, self._file, limits.ROWS_BYTES).replace("\r\n", "\n")
         self._answers: dict[tuple[str, Json], dict[str, Json]] = {}
         self._verdicts: dict[str, dict[str, Json]] = {}
-        for line, row in jsonl_objects(io.StringIO(text, newline=None), self._file):
+        for line, row in jsonl_objects(io.StringIO(mend_escapes(text), newline=None), self._file):
             if "prompt" in row and "recorded" in row:
                 check_version(row.get("version"), VERSION, self._file, line)
                 self._verdicts[as_text(row["prompt"])] = row

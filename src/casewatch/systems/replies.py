@@ -1,5 +1,6 @@
 """The answer within what a system sent back: the `output` path, and tool calls, context and usage beside it."""
 
+import re
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -9,8 +10,9 @@ from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
 from casewatch.core.values import Json, as_text, dotted, is_number, leaves
 from casewatch.formats.json_paths import output_json, select
-from casewatch.formats.json_text import parse_json
+from casewatch.formats.json_text import mend_escapes, parse_json
 from casewatch.systems import CallError
+from casewatch.systems.failures import find_failure
 
 _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "reasoning"})
 
@@ -20,7 +22,7 @@ def unwrap(reply: Reply, settings: System) -> Reply:
     from_model = settings.openai is not None  # its text is all answer; the API carries the rest
     if not from_model:
         reply = replace(reply, tools_hidden=True)
-    if not path and (from_model or not reply.output.startswith("{")):
+    if not path and (from_model or not reply.output.lstrip().startswith("{")):
         return reply
     if from_model and reply.tool_calls and not reply.output:
         return reply
@@ -30,8 +32,10 @@ def unwrap(reply: Reply, settings: System) -> Reply:
         if path:
             raise CallError(f'the reply is not JSON, so it has no "{path}": {excerpt(reply.output, 300)}') from None
         return reply
-    if not path and not (data.keys() <= _ENVELOPE and ("output" in data or "tool_calls" in data)):
+    if not path and not _is_envelope(data):
         return reply
+    if path and not from_model:
+        _refuse_failure(data, path, reply)
     if not from_model:
         reply = _with_extras(reply, _beside(data, path) | (data if isinstance(data, dict) else {}))
     if not from_model and not reply.tool_calls and (lost := _calls_elsewhere(data, path)):
@@ -46,6 +50,25 @@ def unwrap(reply: Reply, settings: System) -> Reply:
     if answer is None and not reply.tool_calls:
         raise CallError(f'the reply has nothing at "{path or "output"}": {excerpt(reply.output, 300)}')
     return replace(reply, output="" if answer is None else as_text(answer))
+
+
+def _is_envelope(data: dict[str, Json]) -> bool:
+    return data.keys() <= _ENVELOPE and ("output" in data or "tool_calls" in data)
+
+
+def _refuse_failure(data: Json, path: str, reply: Reply) -> None:
+    """No case can expect an error that `output` hides from it."""
+    for holder in (data, _beside(data, path)):
+        key = find_failure(holder) if isinstance(holder, dict) else None
+        if not key or path == "@" or key in re.findall(r"\w+", path):
+            continue
+        with suppress(LookupError):
+            # Beside an answer, `errors` may be a proofreader's findings, or GraphQL's faults in other fields.
+            if key == "errors" and select(data, path) not in (None, ""):
+                continue
+        error = CallError(f"the reply holds an error, not an answer: {excerpt(reply.output, 300)}")
+        error.steps, error.log = reply.steps, reply.log
+        raise error
 
 
 def _beside(data: Json, path: str | None) -> dict[str, Json]:
@@ -121,7 +144,7 @@ def tool_calls(items: Json) -> tuple[ToolCall, ...]:
         args = call.get("args", call.get("arguments", call.get("input"))) or {}
         if isinstance(args, str):
             try:
-                args = parse_json(args)
+                args = parse_json(mend_escapes(args))
             except ValueError:
                 args = str(args)  # a model's broken arguments are its answer; they match no `args`
         call_id = optional_text(item.get("call_id") or item.get("id"))

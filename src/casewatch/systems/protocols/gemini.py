@@ -6,6 +6,7 @@ import msgspec
 
 from casewatch.core.model import Reply, ToolCall
 from casewatch.core.values import Json, as_text
+from casewatch.formats.json_text import mend_body
 from casewatch.systems.protocols import content, streams
 from casewatch.systems.protocols.content import Conversation, as_list, join, label_data
 from casewatch.systems.protocols.model import Prompt, Protocol, Route, reply_reader
@@ -107,7 +108,7 @@ def _read_chunks(body: bytes) -> list[dict[str, Json]]:
     if streams.is_sse(body):
         return list(streams.read_sse(body))
     try:
-        return [streams.refuse_error(chunk) for chunk in as_list(msgspec.json.decode(body))]
+        return [streams.refuse_error(chunk) for chunk in as_list(msgspec.json.decode(mend_body(body)))]
     except msgspec.DecodeError as error:
         if body.lstrip().startswith(b"[") and "truncated" in str(error):  # without `alt=sse`, a stream is one array
             raise streams.unfinished() from None

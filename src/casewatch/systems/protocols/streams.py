@@ -9,6 +9,7 @@ import msgspec
 
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json
+from casewatch.formats.json_text import mend_body
 from casewatch.systems import CallError
 
 DONE = {"type": "[DONE]"}  # stands for the last event of Chat Completions, which is not JSON
@@ -26,7 +27,7 @@ def failed(detail: Json) -> CallError:
 
 
 def read_object(text: bytes) -> dict[str, Json]:
-    return refuse_error(msgspec.json.decode(text))
+    return refuse_error(msgspec.json.decode(mend_body(text)))
 
 
 def refuse_error(data: dict[str, Json]) -> dict[str, Json]:
@@ -65,7 +66,7 @@ def _read_event(block: bytes) -> list[dict[str, Json]]:
 def read_lines(body: bytes) -> list[dict[str, Json]]:
     """One object, or one on each line."""
     try:
-        return [refuse_error(item) for item in msgspec.json.Decoder().decode_lines(body)]
+        return [refuse_error(item) for item in msgspec.json.Decoder().decode_lines(mend_body(body))]
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
             raise unfinished() from None

@@ -1,0 +1,62 @@
+"""Values as a word processor or a spreadsheet leaves them."""
+
+import csv
+import io
+
+import pytest
+
+from casewatch.core.model import Check
+from casewatch.core.values import digest
+from casewatch.loading.case_files import read_documents
+from casewatch.loading.cases import Shared, read_case
+from casewatch.loading.references import References
+from casewatch.loading.tree import Disk
+
+
+def load(project, name, text):
+    project.write(name, text.encode())
+    tree = Disk(project.root)
+    (document,) = read_documents(name, tree)
+    return read_case(document, name, Shared(), References(tree))
+
+
+def row(project, **cells):
+    csv.writer(text := io.StringIO()).writerows([["input", *cells], ["q", *cells.values()]])
+    return load(project, "rows.csv", text.getvalue())
+
+
+@pytest.mark.parametrize("cell", ["['a', 'b']", "[a, b]", "[“a”, “b”]", '"a", "b"', "“a”; “b”", "a\nb", '["a", "b",]'])
+def test_a_list_in_a_cell(project, cell):
+    assert row(project, not_contains=cell).checks[0].value == ["a", "b"]
+
+
+def test_other_checks_take_such_lists_too(project):
+    cell = "['a', 'b']"
+    case = row(project, contains=cell, one_of=cell, hit=cell, expected=cell, **{"assert": "not_contains"})
+    assert [list(check.value) for check in case.checks] == [["a", "b"]] * 4
+
+
+@pytest.mark.parametrize("cell", ["[citation needed]", "yes, we can", "'tis the dogs'x"])
+def test_a_cell_that_is_no_list_is_text(project, cell):
+    assert row(project, not_contains=cell).checks[0].value == [cell]
+
+
+def test_yaml_and_json_are_taken_at_their_word(project):
+    assert row(project, **{"assert": "not_contains: '[a, b]'"}).checks[0].value == ["[a, b]"]
+    assert row(project, not_contains='["[a, b]"]').checks[0].value == ["[a, b]"]
+
+
+def test_the_hash_is_of_what_was_typed(project):
+    typed = Check("contains_any", "not_contains", ["“a”"], negated=True)
+    case = row(project, not_contains="“a”")
+    assert (case.checks[0].value, case.hash) == (["a"], digest("q", [typed], (), (), None, {}))
+
+
+@pytest.mark.parametrize("tags", ["[“critical”, ‘late’]", "“critical, late”", "critical，late"])
+def test_quotes_are_no_part_of_a_tag(project, tags):
+    assert load(project, "a.yaml", f"input: q\nexact: a\ntags: {tags}").tags == ("critical", "late")
+
+
+@pytest.mark.parametrize("tags", ["“critical” “late”", "'**critical**'", "(critical)"])
+def test_a_tag_that_only_looks_critical_is_refused(project, tags):
+    assert load(project, "a.yaml", f"input: q\nexact: a\ntags: {tags}") is None
