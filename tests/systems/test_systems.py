@@ -293,3 +293,38 @@ def test_a_model_gets_its_prompt_and_params_and_reasoning_is_kept_apart(project,
 
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self"), reason="looks at processes through /proc")
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        "HISTORY = []\ndef remember(text):\n    HISTORY.append({'content': text})\n    return str(HISTORY)",
+        "NAME = ''\ndef remember(text):\n    global NAME\n    NAME = text[11:] or NAME\n    return NAME",
+        "class Bot:\n    log = ''\nbot = Bot()\ndef remember(text):\n    bot.log += '> ' + text\n    return bot.log",
+        "def remember(text, said=[]):\n    said.append(text)\n    return str(said)",
+    ],
+)
+def test_no_case_passes_on_what_an_earlier_one_said(project, memory):
+    project.write("app.py", memory + "\ndef answer(text):\n    return 'I know: ' + remember(text)")
+    project.suite(system={"python": "app.py:answer"}, concurrency=1)
+    project.case("a", input="My name is Ann", assert_=[{"contains": "Ann"}])
+    project.case("b", input="Who am I?", assert_=[{"contains": "Ann"}])
+
+    done = project.run()
+
+    assert done.statuses == {"a": "pass", "b": "fail"}
+    assert "keeps what a case said in `" in done.json["notes"][0]
+
+
+def test_a_cache_or_an_index_that_is_loaded_on_first_use_keeps_its_worker(project):
+    source = """
+    import os
+    SEEN, INDEX = {}, []
+    def answer(text):
+        INDEX[:] = INDEX or ["refund", *(f"topic {n}" for n in range(50))]
+        return SEEN.setdefault(text, f"process {os.getpid()}")
+    """
+    project.python_suite(source, concurrency=1)
+    for name in "abc":
+        project.case(name, input=f"a refund for {name}", assert_=[{"contains": "process"}])
+    assert len({case["output"] for case in project.run().cases.values()}) == 1

@@ -224,6 +224,8 @@ class Caller:
     def notes(self) -> Iterator[str]:
         if self.how_to_cache:
             yield f"the {self._role} is not cached; {self.how_to_cache}"
+        if leftover := getattr(self.connection, "leftover", None):
+            yield f"the {self._role} keeps what a case said in `{leftover}`, so the next got a new process"
         if not (self.application and self._meter.calls):
             return
         calls = self.application.calls

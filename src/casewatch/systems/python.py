@@ -38,6 +38,7 @@ class Connection:
         self._most: float = math.inf
         self._quick_at = -math.inf  # when the first worker came, or a call was last quick
         self._failure: str | None = None
+        self.leftover: str | None = None
         self.name = f"python {settings.python}"
         self.identity: Json = [settings.python, settings.interpreter, *env_identity(settings)]
 
@@ -65,7 +66,7 @@ class Connection:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PATIENCE_SECONDS):
                         return await self._idle.get()
-                if time.monotonic() - self._quick_at >= _PATIENCE_SECONDS:
+                if not self._workers or time.monotonic() - self._quick_at >= _PATIENCE_SECONDS:
                     self._grow()
             raise CallError(self._failure, "fatal")
         finally:
@@ -109,8 +110,13 @@ class Connection:
         except BaseException:
             self._workers.discard(worker)
             raise
-        self._idle.put_nowait(worker)
-        if message.ms is not None and message.ms < _QUICK_MS:
+        if message.leftover:
+            self.leftover = message.leftover
+            self._workers.discard(worker)
+            await worker.end(_EXIT_SECONDS)
+        else:
+            self._idle.put_nowait(worker)
+        if message.ms is not None and message.ms < _QUICK_MS and not message.leftover:
             self._quick_at = time.monotonic()
         if message.error:
             error = CallError(message.error)

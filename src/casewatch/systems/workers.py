@@ -29,6 +29,7 @@ class Message(msgspec.Struct):
     output: str = ""
     error: str | None = None
     ms: float | None = None
+    leftover: str | None = None  # the variable in which the application has kept some of the input
     size: int = 0  # in a greeting: its memory, in bytes
     is_template: bool = False  # in a greeting
 

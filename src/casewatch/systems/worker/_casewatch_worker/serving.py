@@ -10,6 +10,7 @@ import time
 
 from .describing import describe, plain
 from .fork_safety import find_obstacle
+from .leftovers import Leftovers
 from .loading import HOOKS, load, never_trust_bytecode
 
 TYPE_CHECKING = False
@@ -75,8 +76,9 @@ def find_loop() -> Any:
 
 
 def serve(function: Callable[[Any], Any], pipes: Pipes, limit: int, set_ticket: Callable[[str], object] | None) -> None:
-    loop = None
+    loop, leftovers = None, Leftovers()
     for line in pipes.requests:
+        started = time.perf_counter()
         try:
             ticket, argument = json.loads(line)
             if set_ticket:
@@ -91,9 +93,10 @@ def serve(function: Callable[[Any], Any], pipes: Pipes, limit: int, set_ticket: 
                 raise TypeError("the function returned None")
             text = value if isinstance(value, str) else _to_json(value)
             # A line this long is refused, so the rest need not be copied.
-            pipes.reply(output=text[:limit], ms=round(ms, 3))
+            reply = {"output": text[:limit], "ms": round(ms, 3)}
         except BaseException as error:
-            pipes.reply(error=describe(error))
+            reply = {"error": describe(error)}
+        pipes.reply(**reply, leftover=leftovers.find(line, time.perf_counter() - started))
 
 
 def measure_size() -> int:
