@@ -10,7 +10,7 @@ on:
   pull_request:
     types: [opened, reopened, synchronize, edited, labeled, unlabeled]
   merge_group:
-  push: # fills the cache that pull requests start from
+  push: # leaves the cache that pull requests start from, and the results that they compare with
     branches: [main, master]
 
 concurrency:
@@ -40,6 +40,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          lfs: true
+          submodules: recursive # a private one needs a `token` that can read it
           fetch-depth: ${{ github.event_name == 'merge_group' && '0' || '2' }} # enough to hold the base
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       - name: Install casewatch
@@ -50,13 +52,20 @@ jobs:
         run: bash ci/evals-github.sh history
         env:
           GH_TOKEN: ${{ github.token }}
+      - name: Fetch the base commit's results
+        continue-on-error: true
+        run: bash ci/evals-github.sh base
+        env:
+          GH_TOKEN: ${{ github.token }}
       - name: Restore the cache
         id: cache
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
-          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
+          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}all-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: |
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}all-
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
       - name: Look for an approval of this commit
         id: approval
         continue-on-error: true
@@ -75,7 +84,7 @@ jobs:
         with:
           path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
           key: ${{ steps.cache.outputs.cache-primary-key }}
-      - name: Keep the report
+      - name: Keep the report # pull requests read their base's results from it
         if: always()
         continue-on-error: true
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -11,7 +11,7 @@ on:
   pull_request:
     types: [opened, reopened, synchronize, edited, labeled, unlabeled]
   merge_group:
-  push: # fills the cache that pull requests start from
+  push: # leaves the cache that pull requests start from, and the results that they compare with
     branches: [main, master]
 
 concurrency:
@@ -44,6 +44,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          lfs: true
+          submodules: recursive # a private one needs a `token` that can read it
           fetch-depth: ${{ github.event_name == 'merge_group' && '0' || '2' }} # enough to hold the base
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       - name: Install casewatch
@@ -59,13 +61,13 @@ jobs:
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
-          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ matrix.shard }}of${{ strategy.job-total }}-${{ github.run_id }}-${{ github.run_attempt }}
+          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}${{ matrix.shard }}of${{ strategy.job-total }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: |
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}${{ matrix.shard }}of${{ strategy.job-total }}-
             casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ matrix.shard }}of${{ strategy.job-total }}-
             casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
       - name: Run this shard
-        continue-on-error: true # the merge judges, and refuses a shard that is missing or did not run
-        run: bash ci/evals-github.sh judge run --shard "$CASEWATCH_SHARD"
+        run: bash ci/evals-github.sh shard
         env: # add the other secrets and variables that your suites use
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           CASEWATCH_SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
@@ -77,6 +79,7 @@ jobs:
           path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
           key: ${{ steps.cache.outputs.cache-primary-key }}
       - name: Hand the results on
+        if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: ${{ env.CASEWATCH_JOB }}-shard-${{ matrix.shard }}
@@ -98,6 +101,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          lfs: true
+          submodules: recursive # a private one needs a `token` that can read it
           fetch-depth: ${{ github.event_name == 'merge_group' && '0' || '2' }} # enough to hold the base
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       - name: Install casewatch
@@ -108,13 +113,21 @@ jobs:
         run: bash ci/evals-github.sh history
         env:
           GH_TOKEN: ${{ github.token }}
+      - name: Fetch the base commit's results
+        continue-on-error: true
+        run: bash ci/evals-github.sh base
+        env:
+          GH_TOKEN: ${{ github.token }}
       - name: Restore the cache
         id: cache
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
-          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
+          key: casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}merge-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: |
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-${{ steps.history.outputs.scope }}merge-
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-merge-
+            casewatch-${{ env.CASEWATCH_JOB }}-${{ steps.history.outputs.generation }}-all-
       - name: Look for an approval of this commit
         id: approval
         continue-on-error: true
@@ -130,10 +143,17 @@ jobs:
         run: |
           shopt -s globstar # an artifact that comes alone gets no folder of its own
           bash ci/evals-github.sh judge merge reports/shards/**/results.json
-        env: # the same as the shards have, since the guard may run cases in their old form
+        env: # the same as the shards have, since this job makes the further trials and runs the guard
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           CASEWATCH_APPROVED: ${{ steps.approval.outputs.approved }}
-      - name: Keep the report
+      - name: Save the cache, on red too
+        if: always() && steps.cache.outcome == 'success'
+        continue-on-error: true
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ${{ env.CASEWATCH_ROOT }}/.casewatch/cache
+          key: ${{ steps.cache.outputs.cache-primary-key }}
+      - name: Keep the report # pull requests read their base's results from it
         if: always()
         continue-on-error: true
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

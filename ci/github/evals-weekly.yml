@@ -33,6 +33,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          lfs: true
+          submodules: recursive # a private one needs a `token` that can read it
       - uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       - name: Install casewatch
         run: sh ci/casewatch.sh --version
@@ -80,7 +82,6 @@ jobs:
           overwrite: true
       - name: Open, update or close the tracking issue
         if: always()
-        continue-on-error: true
         run: bash ci/evals-github.sh issue
         env:
           GH_TOKEN: ${{ github.token }}

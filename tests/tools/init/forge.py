@@ -50,7 +50,7 @@ class Forge:
     def __init__(self, repository, folder):
         tool("jq")
         self.repository, self.folder, self.caches, self.count = repository, folder, [], 0
-        self.secrets = {}
+        self.secrets, self.jobs = {}, []
         self.state = {"read_only": False, "down": False, "head": None}
         self.state |= {name: [] for name in ("artifacts", "runs", "labels", "comments", "issues")}
         self.env = repository.env | {"PATH": stand_ins(folder / "bin"), "FORGE": str(folder / "forge.json")}
@@ -59,7 +59,8 @@ class Forge:
         return self.repository.git("rev-parse", name).strip()
 
     def _merge(self, ref):
-        merged = self.repository.git("commit-tree", "change^{tree}", "-p", "main", "-p", "change", "-m", "merge")
+        tree = self.repository.git("merge-tree", "--write-tree", "main", "change").strip()
+        merged = self.repository.git("commit-tree", tree, "-p", "main", "-p", "change", "-m", "merge")
         self.repository.git("update-ref", ref, merged.strip())
         self.state["head"] = self.sha("change")
         return ref
@@ -87,13 +88,16 @@ class Forge:
         self.state["read_only"] = fork
         github = {"event_name": event_name, "ref": ref, "ref_name": ref.split("/", 2)[2], "token": "a-job's-token"}
         github |= {"run_id": self.count, "run_attempt": 1, "repository": "team/app", "actor": "someone"}
+        github["run_number"] = 1 + sum(run["workflow"] == file for run in self.state["runs"])
         github |= {"server_url": "https://forge.invalid", "workflow_ref": f"team/app/.github/workflows/{file}@{ref}"}
         variables = {f"GITHUB_{name.upper()}": str(value) for name, value in github.items() if name != "token"}
         github["event"] = {"repository": {"default_branch": "main"}, **(event or {})}
         context = {"github": github, "env": workflow["env"], "secrets": {} if fork else self.secrets}
         title = fill(workflow.get("run-name", ""), context)
-        run = {"workflow": file, "event": event_name, "head_sha": self.state["head"], "display_title": title}
-        self.state["runs"].insert(0, run)
+        head = self.state["head"] if event_name == "pull_request" else self.sha(ref)
+        run = {"id": self.count, "workflow": file, "event": event_name, "head_sha": head, "display_title": title}
+        self.state["runs"].insert(0, run | {"status": "completed"})
+        self.jobs = []
         self.run = {"id": self.count, "repository_id": 1, "head_repository_id": 1 + fork}
         self.run["head_branch"] = "change" if event_name == "pull_request" else github["ref_name"]
         for name, job in workflow["jobs"].items():
@@ -101,8 +105,8 @@ class Forge:
             shards = job.get("strategy", {}).get("matrix", {}).get("shard", [0])
             for shard in shards:
                 matrix = {"matrix": {"shard": shard}, "strategy": {"job-total": len(shards)}}
-                last = self._job(workflow, job, context | matrix, variables, f"{self.count}-{name}-{shard}")
-        return last
+                self.jobs.append(self._job(workflow, job, context | matrix, variables, f"{self.count}-{name}-{shard}"))
+        return self.jobs[-1]
 
     def _job(self, workflow, definition, context, variables, name):
         temp = self.folder / name
@@ -112,7 +116,7 @@ class Forge:
         files["GITHUB_EVENT_PATH"].write_text(json.dumps(context["github"]["event"]))
         files["GITHUB_STEP_SUMMARY"].touch()
         env = self.env | variables | workflow["env"] | {key: str(path) for key, path in files.items()}
-        env |= {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(job.workspace)}
+        env |= {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(job.workspace), "RUNNER_TEMP": str(temp)}
         context = context | {"steps": job.steps}
         for step in definition["steps"]:
             condition = step.get("if", "1").strip("${} ")

@@ -50,14 +50,18 @@ def api(forge, method, path, query, fields):
 def main(words):
     with open(os.environ["FORGE"]) as file:
         forge = json.load(file)
-    if forge["down"] or not os.environ.get("GH_TOKEN"):
+    if os.environ.get("GH_HOST") != "forge.invalid" or not os.environ.get("GH_ENTERPRISE_TOKEN"):
+        sys.exit("gh: Bad credentials (HTTP 401)")  # this forge is an Enterprise Server
+    if forge["down"]:
         sys.exit("gh: Service Unavailable (HTTP 503)")
     pairs = list(zip(words, [*words[1:], None], strict=True))
     after = dict(pairs)
     if words[:2] == ["run", "download"]:
         wanted = (int(words[2]), after["--name"])
-        (found,) = (one for one in forge["artifacts"] if (one["workflow_run"]["id"], one["name"]) == wanted)
-        shutil.copytree(found["folder"], after["--dir"], dirs_exist_ok=True)
+        found = [one for one in forge["artifacts"] if (one["workflow_run"]["id"], one["name"]) == wanted]
+        if not found or found[0]["expired"]:
+            sys.exit("no valid artifacts found to download")
+        shutil.copytree(found[0]["folder"], after["--dir"], dirs_exist_ok=True)
         return
     fields = dict(value.split("=", 1) for flag, value in pairs if flag in ("--field", "--raw-field"))
     if after.get("--field") == "body=@-":

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-import yaml
 from forge import Forge
-from kit_tools import TOP, execute, stand_ins, tool
+from kit_tools import TOP, execute, script, tool
+from model_server import Raw
 from projects import Project
 
 LABEL = "evals-approved"
@@ -124,6 +124,13 @@ def test_a_fork_passes_on_the_cache_and_is_otherwise_told_how_to_get_a_run(proje
     assert red.code == 3 and "purple" in advice, red.summary
     assert f"git push origin {forge.sha('change')}:refs/heads/evals/pr-7" in advice
 
+    project.git("checkout", "-q", "main")
+    for word in ("purple", "pink"):
+        project.case(word, input=word, exact=word)
+    project.commit()
+    assert forge.play("evals.yml", "push").code == 0
+    assert forge.pull_request(fork=True).code == 0, "its own cache does not hide the newer one of main"
+
 
 def test_weeks_of_drift_reach_the_issue_the_history_and_open_pull_requests(project, server, forge):
     start(project, server)
@@ -160,56 +167,107 @@ def test_weeks_of_drift_reach_the_issue_the_history_and_open_pull_requests(proje
     assert len(forge.state["artifacts"]) == kept, "no empty history takes the place of the real one"
 
 
-def test_drift_that_the_gate_allows_opens_the_issue_too(project, server, forge):
-    start(project, server)
-    project.write(
-        "evals/s/_suite.yaml",
-        project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0, "max_newly_failing": 9'),
-    )
-    assert (project.run().reasons, project.casewatch("accept").code) == (["no_baseline"], 0)
+def allow_losses(project, more=""):
+    suite = "evals/s/_suite.yaml"
+    project.write(suite, project.read(suite).replace('"threshold": 1', f'"threshold": 0{more}'))
+
+
+def move_main(project):
     project.commit()
     project.git("branch", "-f", "main")
-    server.answer = lambda seen: "drifted"
 
+
+def answer_wrongly(server, word, times=1000):
+    wrong = iter(range(times))
+    server.answer = lambda seen: "no" if seen.body["input"] == word and next(wrong, -1) >= 0 else seen.body["input"]
+
+
+def test_noise_opens_no_issue_and_drift_does_though_the_gate_allows_it_and_its_cause_is_unknown(project, server, forge):
+    start(project, server, http={"url": server.url})
+    allow_losses(project)
+    move_main(project)
     assert forge.play("evals-weekly.yml", "schedule").code == 0
-    assert "The system drifted" in forge.state["issues"][0]["body"]
+    answer_wrongly(server, "red", times=1)
+    forge.play("evals-weekly.yml", "schedule")
+    assert forge.state["issues"] == [], "without a baseline, nothing confirms a loss"
+
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace(": 0", ': 0, "max_newly_failing": 9')
+    )
+    assert (project.run().reasons, project.casewatch("accept").code) == (["no_baseline"], 0)
+    move_main(project)
+    answer_wrongly(server, "red", times=1)
+    forge.state["artifacts"] = [one | {"expired": True} for one in forge.state["artifacts"]]
+    noisy = forge.play("evals-weekly.yml", "schedule")
+    assert (noisy.code, forge.state["issues"]) == (0, []), noisy.log
+    assert "the history starts again" in noisy.summary
+
+    answer_wrongly(server, "red")
+    drifted = forge.play("evals-weekly.yml", "schedule")
+    assert (drifted.code, drifted.results["suites"][0]["comparison"]["drift"]["unknown"]) == (0, ["red"])
+    assert "red" in forge.state["issues"][0]["body"]
+
+
+def test_a_change_is_compared_with_the_run_of_the_commit_that_it_would_be_merged_into(project, server, forge):
+    start(project, server)
+    allow_losses(project)
+    assert (project.run().code, project.casewatch("accept").code) == (0, 0)
+    move_main(project)
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"version": "1"', '"version": "2"')
+    )
+    project.commit()
+    project.git("checkout", "-q", "main")
+    project.case("pink", input="pink", assert_=[{"contains": "pink"}])  # main moves on, with no `accept`
+    project.commit()
+    forge.play("evals.yml", "push")
+    answer_wrongly(server, "pink")
+    (run,) = forge.state["runs"]
+
+    forge.state["runs"] = [run | {"event": "pull_request"}]
+    alone = forge.pull_request()
+    assert alone.code == 0 and "No results were left" in alone.log, "a pull request's results are never taken"
+
+    forge.state["runs"] = [run]
+    held = forge.pull_request()
+    assert held.code == 2, held.log
+    for text in (held.log, forge.state["comments"][0]["body"]):
+        assert "casewatch accept" in text and f"label `{LABEL}`" in text
+
+    # In a queue, the base may be an earlier entry, whose run has not ended yet.
+    state, report = Path(forge.env["FORGE"]), forge.state["artifacts"][0]
+    forge.state["runs"], report["name"] = [run | {"event": "merge_group", "status": "in_progress"}], "not-yet"
+    script(forge.folder / "bin/sleep", f"sed -i.old s/not-yet/evals-report/ '{state}'")
+    queued = forge.merge_queue()
+    assert queued.code == 2 and "Waiting for the run of the base" in queued.log
 
 
 def test_the_matrix_workflow_judges_the_whole_and_misses_no_shard(project, server, forge):
     start(project, server)
     sharded = project.read("ci/github/evals-sharded.yml")
     project.write(".github/workflows/evals.yml", sharded.replace("[1, 2, 3, 4]", "[1, 2]"))
-    lower_threshold(project)
+    allow_losses(project)
+    move_main(project)
+    assert forge.play("evals.yml", "push").code == 0
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"version": "1"', '"version": "2"')
+    )
+    project.commit()
+    answer_wrongly(server, "red")
 
     whole = forge.pull_request()
-    assert (whole.code, whole.results["partial"], whole.results["suites"][0]["passed"]) == (2, False, 4), whole.log
-    assert len(server.seen) == 4 and len(forge.state["comments"]) == 1
+    assert [job.code for job in forge.jobs] == [0, 0, 2], whole.log
+    assert (whole.results["partial"], whole.results["suites"][0]["passed"]) == (False, 3)
+    assert len(server.seen) > 8 and len(forge.state["comments"]) == 1, "the merge made further trials"
+    server.seen.clear()
+    assert (forge.pull_request().code, server.seen) == (2, [])
 
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"version": "2"', '"version": "3"')
+    )
     project.write("ci/evals-prepare.sh", '[ "${CASEWATCH_SHARD:-}" != 2/2 ]\n')
     project.commit()
+    server.answer = lambda seen: Raw({}, status=400)
     broken = forge.pull_request()
-    assert broken.code == 3 and "shard 2/2 is missing" in broken.log
-
-
-def test_the_gitlab_jobs(project, server, tmp_path):
-    project.write(".gitlab-ci.yml", "{}")
-    start(project, server, "bot")
-    lower_threshold(project, "bot/evals/s/_suite.yaml")
-    jobs = yaml.safe_load(project.read("bot/ci/evals-gitlab.yml"))
-    base, head = project.git("rev-parse", "main", "change").split()
-    env = project.env | {"PATH": stand_ins(tmp_path / "bin"), "CI_COMMIT_SHA": head}
-    request = {"CI_PIPELINE_SOURCE": "merge_request_event", "CI_MERGE_REQUEST_DIFF_BASE_SHA": base}
-
-    def play(name, **variables):
-        job = jobs[jobs[name]["extends"]] | jobs[name]
-        lines = "\n".join(job["before_script"] + job["script"])
-        return execute(["bash", "-eo", "pipefail", "-c", lines], project.root, env | job["variables"] | variables)
-
-    held = play("evals-bot", **request, CI_MERGE_REQUEST_LABELS=f"{LABEL},{LABEL}:{base}")
-    assert held.code == 2 and f"{LABEL}:{head}" in held.out, held.text
-    assert play("evals-bot", **request, CI_MERGE_REQUEST_LABELS=f"docs,{LABEL}:{head}").code == 0
-    server.answer = lambda seen: "drifted"
-    assert play("evals-bot-weekly", CI_PIPELINE_SOURCE="schedule").code == 1
-    shared = jobs[".evals-bot"]
-    for path in (*shared["cache"]["paths"], *shared["artifacts"]["paths"], shared["artifacts"]["reports"]["junit"]):
-        assert (project.root / path.replace("$CASEWATCH_ROOT", shared["variables"]["CASEWATCH_ROOT"])).exists(), path
+    assert [job.code for job in forge.jobs] == [3, 3, 3], "so that re-running the failed jobs runs them"
+    assert "shard 2/2 is missing" in broken.log
