@@ -1,5 +1,7 @@
 """A change cannot hide a regression from the guard, and an ordinary one needs no approval."""
 
+import hashlib
+import os
 import shutil
 
 import pytest
@@ -141,3 +143,54 @@ def test_a_mistyped_base_gets_the_nearest_branch(project):
     project.case("a", input="a", exact="a")
     project.commit()
     assert 'did you mean "main"?' in project.run("--base", "mian").err
+
+
+def test_a_branch_that_is_behind_is_compared_with_the_commit_that_it_left(project):
+    project.python_suite(gate={"threshold": 0})
+    project.case("a", input="a", exact="a")
+    project.commit()
+    assert project.run().code == 0
+    project.git("branch", "behind")
+    project.case("later", input="b", exact="b", tags=["critical"])
+    project.commit()
+    project.git("checkout", "-q", "behind")
+    project.write("app.py", "def answer(text):\n    return 'broken'\n")
+
+    assert project.run("--base", "main").reasons == ["newly_failing"], "by that commit's run; and nothing was removed"
+
+
+def test_files_in_git_lfs_are_compared_by_their_content(project, tmp_path):
+    rows = b"id,input,exact\na,a,a\n"
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{hashlib.sha256(rows).hexdigest()}\nsize 21\n"
+    project.python_suite()
+    project.write("evals/s/cases.csv", pointer)
+    project.commit()
+    assert "git lfs pull" in project.run().err
+
+    project.write("evals/s/cases.csv", rows)
+    olds, reasons, news = at_base(project)
+    assert (olds, reasons) == (news, [])
+
+    project.write("evals/s/cases.csv", rows + b"b,b,b\n")
+    lfs = Project(tmp_path).write("bin/git-lfs", "#!/bin/sh\nexit 2\n")
+    lfs.chmod(0o755)
+    project.env["PATH"] = f"{lfs.parent}{os.pathsep}{project.env['PATH']}"
+    held = project.run("--base", "main")
+    assert held.code == 2 and "git lfs fetch origin" in held.out
+    lfs.write_text(f"#!/bin/sh\nprintf '{rows.decode()}'\n")
+    assert project.run("--base", "main").code == 0
+
+
+def test_a_submodule_that_is_not_checked_out_is_no_empty_folder(project):
+    project.python_suite()
+    project.case("a", input="a", exact="a")
+    module = Project(project.root / "evals/s/module")
+    module.write("b.yaml", "input: a\nexact: b")
+    module.commit()
+    project.commit()
+    shutil.rmtree(module.root)
+    module.root.mkdir()
+    (project.root / "evals/s/empty").mkdir()
+
+    done = project.run()
+    assert done.code == 3 and "evals/s/module: is a submodule" in done.err

@@ -1,9 +1,12 @@
 """A project's files, on disk or at a commit. Names are relative to the project root, with forward slashes."""
 
+import hashlib
 import os
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +15,15 @@ from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError, nearest
 from casewatch.core.files import read_bytes, too_large
 from casewatch.core.git import ask_git, run_git
+
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
+_LFS_SECONDS = 300
+
+
+def find_base_commit(root: Path, ref: str) -> str:
+    """Where this branch left `ref`, since what `ref` has gained after that is no part of the change. "" if unknown."""
+    tip = ask_git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    return tip and (ask_git(root, "merge-base", tip, "HEAD") or tip)  # a shallow clone may not reach back so far
 
 
 def _is_entered(folder: str) -> bool:
@@ -48,15 +60,18 @@ class Disk:
 
     def _walk(self, folder: str, above: tuple[str, ...], visits: Counter[str]) -> Iterator[str]:
         _visit(folder, real := os.path.realpath(self._prefix + folder), above, visits)
-        with os.scandir(self._prefix + folder) as entries:
-            for entry in entries:
-                name = f"{folder}/{entry.name}"
-                if entry.is_symlink() and not os.path.exists(entry) and "/_" not in name and "/." not in name:
-                    raise UsageError(Problem("is a link to nothing, so its cases would never run; fix it", name))
-                if not entry.is_dir():
-                    yield name
-                elif _is_entered(entry.name):
-                    yield from self._walk(name, (*above, real), visits)
+        entries = list(os.scandir(self._prefix + folder))
+        if not entries and "/_" not in folder and ask_git(Path(real), "ls-files", "--stage").startswith("160000"):
+            fault = "is a submodule that is not checked out, so its cases would never run"
+            raise UsageError(Problem(f"{fault}; run: git submodule update --init --recursive", folder))
+        for entry in entries:
+            name = f"{folder}/{entry.name}"
+            if entry.is_symlink() and not os.path.exists(entry) and "/_" not in name and "/." not in name:
+                raise UsageError(Problem("is a link to nothing, so its cases would never run; fix it", name))
+            if not entry.is_dir():
+                yield name
+            elif _is_entered(entry.name):
+                yield from self._walk(name, (*above, real), visits)
 
     def has(self, name: str) -> bool:
         return self.exists(name) and (self.root / name).resolve().is_relative_to(self.root)
@@ -65,16 +80,20 @@ class Disk:
         return os.path.isfile(self._prefix + name)
 
     def read(self, name: str, limit: int = limits.DOCUMENT_BYTES) -> bytes:
-        return read_bytes(self._prefix + name, name, limit)
+        data = read_bytes(self._prefix + name, name, limit)
+        if _LFS_POINTER.fullmatch(data):
+            raise UsageError(Problem("is a Git LFS pointer, and not the file itself; run: git lfs pull", name))
+        return data
 
 
 class Commit:
-    """The whole repository is listed, since a link may lead out of the project's folder."""
+    """The base of a change. The whole repository is listed, since a link may lead out of the project's folder."""
 
     def __init__(self, root: Path, ref: str) -> None:
-        self._git, self.ref = partial(run_git, root), ref
+        self._git, self._root, self.ref = partial(run_git, root), root, ref
         try:
-            self.id = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+            found = find_base_commit(root, ref) or ref  # without one, git says what is wrong
+            self.id = self._git("rev-parse", "--verify", "--end-of-options", f"{found}^{{commit}}").decode().strip()
         except UsageError as error:
             near = nearest(ref, ask_git(root, "for-each-ref", "--format=%(refname:short)").split())
             hint = f'; did you mean "{near}"? If not,' if near else ";"
@@ -148,7 +167,22 @@ class Commit:
         if size > limit:
             raise too_large(name, limit)
         self._fetch([path])
+        if pointer := _LFS_POINTER.fullmatch(self._contents[blob]):
+            if int(pointer[2]) > limit:
+                raise too_large(name, limit)
+            return self._read_from_lfs(name, pointer, limit)
         return self._contents[blob]
+
+    def _read_from_lfs(self, name: str, pointer: re.Match[bytes], limit: int) -> bytes:
+        """Most files are still as they were, so the one on disk is tried before Git LFS is asked."""
+        for read in (
+            partial(read_bytes, self._root / name, name, limit),
+            partial(self._git, "lfs", "smudge", "--", name, given=pointer[0], timeout=_LFS_SECONDS),
+        ):
+            with suppress(UsageError):
+                if hashlib.sha256(data := read()).hexdigest() == pointer[1].decode():
+                    return data
+        raise UsageError(Problem(f"its old form is only in Git LFS; run: git lfs fetch origin {self.id}", name))
 
     def is_untracked(self, name: str) -> bool:
         """Whether a file on disk is no part of the change: a local `.env`, say, or an installed program."""

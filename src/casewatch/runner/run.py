@@ -19,6 +19,7 @@ from casewatch.core.results import Calls, Reason, Run, SuiteResult, failed_run, 
 from casewatch.history.past import Question
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
+from casewatch.loading.tree import find_base_commit
 from casewatch.reporting.files import write_reports
 from casewatch.runner.options import Options
 from casewatch.runner.stop import Stop
@@ -48,7 +49,7 @@ def run_evals(
     )
     try:
         targets = read_targets(project, options.targets)
-        base = options.base and ask_git(project.root, "rev-parse", "--verify", "--end-of-options", f"{options.base}^0")
+        base = options.base and find_base_commit(project.root, options.base)
         question = Question(list(targets.parts), options.failed or options.fail_fast, base or None)
         with closing(HistoryWriter(project.reports, question)) as history:
             from casewatch.runner.plan import make_plan  # only now, so that this and DuckDB load side by side

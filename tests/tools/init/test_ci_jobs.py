@@ -60,6 +60,11 @@ def test_this_repository_runs_the_jobs_that_init_installs(project):
     assert installed == {name: (TOP / ".github/workflows" / name).read_text() for name in installed}
 
 
+def test_every_checkout_has_the_files_in_git_lfs_and_submodules():
+    for text in map(Path.read_text, TOP.glob("ci/github/*.yml")):
+        assert text.count("actions/checkout@") == text.count("lfs: true") == text.count("submodules: recursive")
+
+
 def test_a_pull_request_in_a_subfolder_goes_red_then_green_under_one_comment(project, server, forge):
     app = start(project, server, "services/my bot")
     file = "evals-services-my-bot.yml"
