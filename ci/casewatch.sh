@@ -14,6 +14,7 @@ if [ ! -x "$program" ] || [ "$wanted" != "$(cat "$state/installed" 2>/dev/null)"
   echo '*' >"$state/.gitignore"
   (cd "$root" && sh ci/casewatch-install.sh .casewatch/venv ci/casewatch-requirements.txt) >&2 </dev/null || exit 3
   program=$state/venv/bin/casewatch
+  [ -x "$program" ] || program=$state/venv/Scripts/casewatch.exe # Windows
   printf '%s\n' "$program" >"$state/program"
   printf '%s\n' "$wanted" >"$state/installed"
 fi

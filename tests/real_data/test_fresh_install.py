@@ -74,6 +74,25 @@ def test_init_in_an_empty_folder(shell, clone, tmp_path, source, uv):
     assert "Installing" in elsewhere and "PASS" in elsewhere
 
 
+@pytest.mark.parametrize("has_user_config", [False, True])
+def test_the_projects_uv_settings_do_not_change_the_pins(shell, tmp_path, monkeypatch, has_user_config):
+    folder = tmp_path / "app"
+    folder.mkdir()
+    settings = '[tool.uv]\noverride-dependencies = ["openai<3"]\nconstraint-dependencies = ["click<8"]\n'
+    (folder / "pyproject.toml").write_text(settings)
+    if has_user_config:
+        (tmp_path / "uv/uv.toml").write_text("concurrent-downloads = 4\n")
+        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    shell(Path(sys.executable).with_name("casewatch"), "init", cwd=folder)
+    clone = as_in_ci(shell, folder)
+
+    shell("sh", "ci/casewatch.sh", "--version", cwd=clone)
+
+    installed = shell("uv", "pip", "freeze", "--no-config", "--python", ".casewatch/venv", cwd=clone).split()
+    pins = (clone / "ci/casewatch-requirements.txt").read_text().split()
+    assert {pin for pin in pins if pin.startswith(("openai==", "click=="))} <= set(installed)
+
+
 def test_a_job_installs_what_a_python_system_imports(shell, tmp_path):
     folder, casewatch = tmp_path / "app", Path(sys.executable).with_name("casewatch")
     folder.mkdir()

@@ -1,15 +1,18 @@
 """`init`, and the starter files that it creates."""
 
 import json
+import os
 import shlex
 import sys
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
 from kit_tools import TOP, execute, script, stand_ins, tool
 from packaging.requirements import Requirement
+from projects import Project
 
 from casewatch.tools.init.origin import origin_of
 
@@ -190,6 +193,31 @@ def test_the_launcher_installs_once_apart_from_the_application_and_never_by_bare
     assert refused.code == 3 and "should name a git URL" in refused.err
     create, install = (tmp_path / "bin/uv.log").read_text().splitlines()
     assert create.endswith(" .casewatch/venv") and "--python .casewatch/venv/bin/python" in install
+    assert all("--no-config" in line or "--config-file" in line for line in (create, install))
+
+
+def test_a_kit_from_windows_works_there_and_in_ci(project, tmp_path):
+    project.write("bot.py", "import sys\n\ndef answer(text):\n    return sys.prefix\n")
+    project.write(".venv/pyvenv.cfg", "")
+    project.write(".venv/Scripts/python.exe", "")
+    project.write(".gitignore", ".venv")
+    project.casewatch("init", "--python", "bot.py:answer")
+    project.case("where", suite="app", input="?", assert_=[{"contains": "clone/.venv"}])
+    project.commit()
+    project.git("clone", "-q", "-c", "core.autocrlf=true", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    assert [b"\r" in (clone.root / name).read_bytes() for name in ("bot.py", "Makefile")] == [True, False]
+
+    env = project.env | {"PATH": stand_ins(tmp_path / "bin")}
+    scripts = (tmp_path / "bin/env/bin").rename(tmp_path / "bin/env/Scripts")
+    for name in ("python", "casewatch"):
+        (scripts / name).rename(scripts / f"{name}.exe")
+    launched = execute(["sh", "ci/casewatch.sh", "--version"], clone.root, env)
+    assert launched.code == 0, launched.text
+
+    real_uv = f"{Path(tool('uv')).parent}{os.pathsep}{project.env['PATH']}"
+    assert execute(["bash", "-e", "ci/evals-prepare.sh"], clone.root, project.env | {"PATH": real_uv}).code == 0
+    assert clone.run().code == 0
 
 
 def test_on_gitlab_it_prints_the_include(project):

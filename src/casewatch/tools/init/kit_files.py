@@ -77,7 +77,8 @@ def common(root: Path, repository: Repository, origin: Origin, prepare: list[str
     ignored = b"/latest/\n/pending/\n/history*.duckdb*\n" if (root / "reports").exists() else b"*\n!.gitignore\n"
     name, text, prefix = makefile(root)
     files["ci/evals.crontab"] = files["ci/evals.crontab"].replace(b"make weekly", make(name, prefix, "weekly").encode())
-    return files | {"reports/.gitignore": ignored, name: text.encode()}
+    attributes = f"# make cannot read the line ends that git would otherwise give it on Windows.\n/{name} text eol=lf\n"
+    return files | {"reports/.gitignore": ignored, name: text.encode(), ".gitattributes": attributes.encode()}
 
 
 def _adapt_job(job: str, repository: Repository) -> str:

@@ -62,6 +62,7 @@ def create_starter_files(root: Path, preset: str | None, own: Own | None, name: 
     if repository.on_gitlab:
         path = quoted(posixpath.normpath(f"/{repository.folder}/{GITLAB}"))
         notes.append(f"Add this to .gitlab-ci.yml:\n  include:\n    - local: {path}")
+        notes.append('For the weekly run, add a pipeline schedule with "evals" in its description.')
     elif any(".github/" in name for name in written):
         notes.append(f'On GitHub, make "{repository.job}" a required check, and add the secrets that your suites use.')
         notes.append(
