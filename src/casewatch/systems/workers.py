@@ -1,5 +1,6 @@
 """One Python worker, as casewatch sees it: how it is started, asked and ended. Its own code is in `worker/`."""
 
+from itertools import permutations
 import asyncio
 import os
 import socket
@@ -78,11 +79,19 @@ class Worker:
                 channel.close()
 
 
+def _find_interpreter(given: str | None, root: Path) -> str:
+    """A virtual environment has its Python in another place on Windows, and one suite serves both."""
+    if not given:
+        return sys.executable
+    others = (given.replace(old, new) for old, new in permutations(("bin/python", "Scripts/python.exe")))
+    return next((name for name in (given, *others) if (root / name).exists()), given)
+
+
 class Starter:
     """Forks workers from a template that has imported the application, or starts each anew where that is not safe."""
 
     def __init__(self, settings: System, root: Path, env: dict[str, str], open_channel: OpenChannel | None) -> None:
-        self._target, self._interpreter = settings.python, settings.interpreter or sys.executable
+        self._target, self._interpreter = settings.python, _find_interpreter(settings.interpreter, root)
         self._root, self._env, self._open_channel = root, env, open_channel
         self._is_first = True
         self._template: Worker | None = None
