@@ -19,7 +19,8 @@ gh() { with_host gh "$@"; }
 
 list_runs() {
   local workflow=${GITHUB_WORKFLOW_REF%%@*}
-  gh api --paginate "$api/actions/workflows/${workflow##*/}/runs?$1"
+  workflow=${workflow##*/}
+  gh api --paginate "$api/actions/workflows/${workflow/-weekly./.}/runs?$1" # the weekly job looks at the other's
 }
 
 # The commit that this change would be merged into; nothing where the run is not of a change.
@@ -60,7 +61,7 @@ is_weekly() { [ "$GITHUB_EVENT_NAME" = schedule ] || [ "$GITHUB_EVENT_NAME" = wo
 # Add the base commit's own run to the history, so that what passed there is protected whatever the baseline says.
 step_base() {
   local base runs run folder deadline=$((SECONDS + 600))
-  base=$(find_base)
+  base=${1:-$(find_base)}
   [ -n "$base" ] || return 0
   if [ -n "$(git lfs ls-files --name-only "$base" 2>/dev/null)" ]; then # the checkout has only the change's files
     with_host git -c 'credential.helper=!gh auth git-credential' lfs fetch origin "$base" || true
@@ -77,7 +78,7 @@ step_base() {
       return
     fi
     if [ "$SECONDS" -ge "$deadline" ] || ! jq -e 'any(.status == "in_progress" or .status == "pending")' <<<"$runs" >/dev/null; then
-      echo "::notice::No results were left for the base commit $base, so this change is compared with the baseline."
+      echo "::notice::No results were left for the commit $base, so this run is compared with the baseline."
       return
     fi
     echo "Waiting for the run of the base commit $base."

@@ -44,6 +44,11 @@ jobs:
         run: bash ci/evals-github.sh history
         env:
           GH_TOKEN: ${{ github.token }}
+      - name: Fetch this commit's results, for the cases that the baseline lacks
+        continue-on-error: true
+        run: bash ci/evals-github.sh base "$(git rev-parse HEAD)"
+        env:
+          GH_TOKEN: ${{ github.token }}
       - name: Restore the cache
         id: cache
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0

@@ -150,9 +150,10 @@ def _tell_others(run: Run, project: Project, url: str | None) -> None:
 
         for line in annotations(run, project.root, project.env.get("GITHUB_WORKSPACE")):
             click.echo(line, err=True)
-    drifted = run.fresh and any(
-        case.change == "newly_failing" and case.drift != "own_change" for suite in run.suites for case in suite.cases
-    )
+    # Against the last run alone, no loss was confirmed.
+    compared = (suite for suite in run.suites if suite.comparison and suite.comparison.binding)
+    lost = (case for suite in compared for case in suite.cases if case.change == "newly_failing")
+    drifted = run.fresh and any(case.drift != "own_change" for case in lost)
     if url and (run.status != "PASS" or drifted):
         from casewatch.reporting.webhook import notify
 

@@ -1,6 +1,5 @@
 """One Python worker, as casewatch sees it: how it is started, asked and ended. Its own code is in `worker/`."""
 
-from itertools import permutations
 import asyncio
 import os
 import socket
@@ -8,6 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import msgspec

@@ -276,3 +276,18 @@ def test_the_matrix_workflow_judges_the_whole_and_misses_no_shard(project, serve
     broken = forge.pull_request()
     assert [job.code for job in forge.jobs] == [3, 3, 3], "so that re-running the failed jobs runs them"
     assert "shard 2/2 is missing" in broken.log
+
+
+def test_the_weekly_job_sees_drift_in_a_case_that_the_baseline_lacks(project, server, forge):
+    start(project, server)
+    project.write(
+        "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0')
+    )
+    assert project.run().code == project.casewatch("accept").code == 0
+    project.case("new", input="new", exact="new")
+    project.commit()
+    project.git("branch", "-f", "main")
+    assert forge.play("evals.yml", "push").code == 0
+    server.answer = lambda seen: "drifted" if seen.text == "new" else seen.text
+
+    assert forge.play("evals-weekly.yml", "schedule").code == 2

@@ -121,15 +121,10 @@ def _environment(root: Path) -> str | None:
     return next((name for name in (".venv", "venv", "env") if (root / name / "pyvenv.cfg").is_file()), None)
 
 
-def _is_from_windows(environment: Path) -> bool:
-    return (environment / "Scripts").is_dir() and not (environment / "bin/python").exists()
-
-
 def _interpreter(root: Path, has_dependencies: bool) -> list[str]:
     """The same words here and in CI, since they are part of the system's fingerprint."""
     if name := _environment(root):
-        python = "Scripts/python.exe" if _is_from_windows(root / name) else "bin/python"
-        return [f"interpreter: {name}/{python}  # in CI, ci/evals-prepare.sh makes it"]
+        return [f"interpreter: {name}/bin/python  # in CI, ci/evals-prepare.sh makes it"]
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if has_dependencies or (active and Path(active).resolve() != Path(sys.prefix).resolve()):
         python = "python" if os.name == "nt" else "python3"  # an environment on Windows has no python3
@@ -152,7 +147,5 @@ def _installs(root: Path) -> list[str]:
         lines = [create, f"{install} -r pyproject.toml"]
     if name and not lines:
         lines = [create, f"# {install} THE PACKAGES THAT YOUR SYSTEM IMPORTS"]
-    if name and _is_from_windows(root / name):  # so that the suite's `interpreter` starts on Linux too
-        lines += [f"[ -d {name}/Scripts ] || {{ ln -s bin {name}/Scripts && ln -s python {name}/bin/python.exe; }}"]
     lines += [f'export PATH="$PWD/{folder}/bin:$PATH"'] if lines else []
     return lines + (["npm ci"] if (root / "package-lock.json").is_file() else [])
