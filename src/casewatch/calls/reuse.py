@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from casewatch.calls.cache import Cache
+from casewatch.core.redaction import notice
 from casewatch.core.values import Json, encode
 from casewatch.systems import CallError, NotCalled
 
@@ -24,7 +25,8 @@ R = TypeVar("R")
 
 
 def make_key(*parts: Json) -> str:
-    return hashlib.blake2b(encode(parts), digest_size=20).hexdigest()
+    notice(data := encode(parts))  # a made-up key in a case's input must not keep its reply out of the cache
+    return hashlib.blake2b(data, digest_size=20).hexdigest()
 
 
 class Replies:

@@ -2,12 +2,23 @@
 
 import io
 import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import read_text
 from casewatch.core.redaction import remember_environment
+
+_ENV_FILE = re.compile(r"\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars|\.?secrets(\.toml)?")
+_SAMPLE = re.compile(r"example|sample|template|dist\b")
+_NOT_SEARCHED = re.compile(r"\.(?!streamlit$).*|node_modules|__pycache__|venv|site-packages|evals|reports")
+# The search is part of every command, so it is bounded. The nearest folders come first.
+_MOST_FOLDERS, _MOST_ENTRIES, _MOST_BYTES = 200, 500, 2**20
 
 
 class Project(NamedTuple):
@@ -37,7 +48,37 @@ def find_project(start: str | Path = ".") -> Project:
     saved = parse_dotenv(read_text(root / ".env", ".env")) if (root / ".env").is_file() else {}
     remember_environment(saved)
     remember_environment(os.environ)
+    for path in _find_env_files(root):
+        _remember_file(path)
     return Project(root, saved | dict(os.environ))
+
+
+def _find_env_files(root: Path) -> Iterator[str]:
+    """Files from which an application may load its own keys: in the project, and above it in its repository."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    above = [str(folder) for folder in root.parents if folder.is_relative_to(top)]
+    folders = deque([str(root), *above])
+    for _ in range(_MOST_FOLDERS):
+        if not folders:
+            return
+        folder = folders.popleft()
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries if folder == str(root) else islice(entries, _MOST_ENTRIES):
+                if entry.is_dir(follow_symlinks=False):
+                    if folder not in above and not _NOT_SEARCHED.fullmatch(entry.name):
+                        folders.append(entry.path)
+                elif _ENV_FILE.fullmatch(entry.name) and not _SAMPLE.search(entry.name) and entry.is_file():
+                    yield entry.path
+
+
+def _remember_file(path: str) -> None:
+    """Only to mask its secrets: it sets no variable, and a slip in it is its own reader's affair."""
+    from dotenv.parser import parse_stream
+
+    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+        for binding in parse_stream(io.StringIO(file.read(_MOST_BYTES))):
+            if binding.key and binding.value:
+                remember_environment({binding.key: binding.value})
 
 
 def parse_dotenv(text: str) -> dict[str, str]:

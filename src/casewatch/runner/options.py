@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from casewatch.core.redaction import remember_setting
 from casewatch.core.results import Flags
 from casewatch.core.settings import Concurrency, Repeat
 from casewatch.core.values import Json
@@ -30,6 +31,10 @@ class Options(Struct, frozen=True, kw_only=True):
     record: Path | None = None
     shard: tuple[int, int] | None = None
     dask: str | None = None
+
+    def __post_init__(self) -> None:
+        # Flags are reported even when a run fails before loading has met the secrets in them.
+        remember_setting("", self.overrides())
 
     def grader_overrides(self) -> dict[str, Json]:
         given = {"grader.openai.model": self.grader_model, "grader.openai.base_url": self.grader_url}

@@ -17,7 +17,7 @@ from casewatch.calls.gateway.requests import RequestLog, describe_request, make_
 from casewatch.calls.gateway.trace import Call, Trace
 from casewatch.calls.reuse import make_key
 from casewatch.core.model import Reply, Step
-from casewatch.core.redaction import excerpt
+from casewatch.core.redaction import excerpt, holds_secret
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json, digest, encode
 from casewatch.systems import CallError, NotCalled, web
@@ -142,10 +142,10 @@ class ModelCalls:
                 reply = price_reply(reply, None, asked.prompt.model, call.step.server)
             content_type = response.headers.get("content-type", "application/json")
             stored = _Stored(round(time.time(), 3), content_type, response.body.decode("latin-1"), reply, call.added_ms)
-            if whole:
-                self._context.replies.store(call.key, stored)
-            else:
+            if not whole:
                 call.step = replace(call.step, unread=True)
+            elif not _splits_secret(reply, response.body):
+                self._context.replies.store(call.key, stored)
             self._finish(call, stored, cached=False)
             if budget:
                 budget.charge(name, call.step.cost)
@@ -202,6 +202,16 @@ class ModelCalls:
             received=stored.at,
         )
         self._on_step(call.step)
+
+
+def _splits_secret(reply: Reply, body: bytes) -> bool:
+    """A stream holds a secret in pieces, which the cache would not find and seal."""
+    if not holds_secret(reply):
+        return False
+    try:
+        return not isinstance(msgspec.json.decode(body), dict)
+    except msgspec.DecodeError:
+        return True
 
 
 def _count_answered(trace: Trace) -> int:
