@@ -1,10 +1,13 @@
 """Fuzz casewatch's own parsers with a seeded mutator: python bench/fuzz.py [--seconds N] [--seed N] [PARSER...]
 
-A parser must give a result or a UsageError, and soon. Anything else is printed with its input, and the exit code is 1.
+A parser must give a result or its own kind of refusal, and soon; what it reads of a reply must survive the cache.
+Anything else is printed with its input, and the exit code is 1.
 """
 
 import argparse
+import http.client
 import io
+import json
 import random
 import re
 import sys
@@ -13,19 +16,32 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
+from casewatch.calls.cost import price_reply
+from casewatch.calls.gateway.requests import describe_request
 from casewatch.contracts.parsing import parse_contract
 from casewatch.core.errors import UsageError
 from casewatch.core.files import decode
+from casewatch.core.messages import prompt_text
+from casewatch.core.model import Reply
 from casewatch.core.project import Project, parse_dotenv
+from casewatch.core.redaction import redact, seal, unseal
 from casewatch.core.values import encode
 from casewatch.formats.documents import parse_document
 from casewatch.formats.rows import read_csv, read_jsonl
 from casewatch.loading.suites import load_suites
 from casewatch.storage.baseline import parse_baseline
 from casewatch.storage.results import read_results, results_json
+from casewatch.systems import CallError, web
+from casewatch.systems.protocols import Protocol, recognise
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from provider import Provider, Turn, frame_for_aws
 
 SLOW_SECONDS = 2
 
@@ -117,6 +133,60 @@ RESULTS = b"""\
 "error":null,"trials":1,"checks":[{"name":"exact","passed":true,"score":1,"reason":""}]}]}]}
 """
 DOTENV = b"# keys\nA=1\nexport B = \"two\\n${A}\"\nC='x'\n"
+CALL = {"id": "c", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+TALK = [
+    {"role": "user", "content": [{"type": "text", "text": "Hi"}, {"image_url": {"url": "data:image/png;base64,AA"}}]},
+    {"role": "assistant", "content": "", "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "c", "content": "found"},
+]
+ITEMS = [
+    {"role": "user", "content": "Hi"},
+    {"type": "reasoning", "id": "r", "encrypted_content": "x"},
+    {"type": "function_call", "call_id": "c", "name": "find", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "c", "output": "found"},
+]
+BLOCKS = [
+    {"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": "find", "input": {"a": 1}}]},
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "found"}]},
+]
+PARTS = [
+    {"text": "Hi"},
+    {"functionCall": {"name": "find", "args": {}}},
+    {"inlineData": {"mimeType": "a", "data": "AA"}},
+]
+GEMINI = {"contents": [{"role": "model", "parts": PARTS}], "generationConfig": {"temperature": 0}}
+USES = [{"text": "Hi"}, {"toolUse": {"toolUseId": "c", "name": "find", "input": {}}}]
+BEDROCK = {"system": [{"text": "Be brief"}], "messages": [{"role": "assistant", "content": USES}]}
+STREAMED = ({"stream": False}, {"stream": True, "stream_options": {"include_usage": True}})
+REQUESTS = {
+    "chat": [("/chat/completions", {"model": "m", "messages": TALK, **how}) for how in STREAMED],
+    "responses": [("/responses", {"model": "m", "input": ITEMS, "store": False, **how}) for how in STREAMED],
+    "anthropic": [("/v1/messages", {"model": "m", "system": "Hi", "messages": BLOCKS, **how}) for how in STREAMED],
+    "gemini": [
+        (f"/models/m:{verb}", GEMINI)
+        for verb in ("generateContent", "streamGenerateContent", "streamGenerateContent?alt=sse")
+    ],
+    "bedrock": [("/model/m/converse", BEDROCK)],
+    "ollama": [
+        ("/api/chat", {"model": "m", "messages": [{"role": "user", "content": "Hi"}], **how}) for how in STREAMED
+    ],
+    "embeddings": [
+        ("/embeddings", {"model": "m", "input": ["a"], "encoding_format": how}) for how in ("float", "base64")
+    ],
+    "gemini-embeddings": [("/models/m:embedContent", {"content": {"parts": [{"text": "a"}]}})],
+    "ollama-embeddings": [("/api/embed", {"model": "m", "input": ["a"]})],
+}
+# One event a line. They are framed after the change, or no change would get past the checksum.
+EVENTS = b"""\
+messageStart {"role": "assistant"}
+contentBlockDelta {"contentBlockIndex": 0, "delta": {"text": "Hi"}}
+contentBlockStart {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "c", "name": "find"}}}
+contentBlockDelta {"contentBlockIndex": 1, "delta": {"toolUse": {"input": "{}"}}}
+messageStop {"stopReason": "tool_use"}
+metadata {"usage": {"inputTokens": 1, "outputTokens": 2, "cacheReadInputTokens": 3}}
+"""
+FAILURE = b'[{"error": {"code": "x", "message": "m", "metadata": {"raw": "r"}, "details": [{"retryDelay": "3s"}]}}]'
+LEAK = b'["Bearer %s", "sk-%s://a:%s@b", "PRIVATE KEY-----\\n%s"]' % ((b"a1B2c3D4" * 4,) * 4)
 
 TOKEN = re.compile(rb'"[^"\n]*"|[\w.@%-]+|\s+|.', re.DOTALL)
 FLAT = re.compile(rb'"[^"\n]*"|[\w.@%/-]+|\[[^][{}]*\]|\{[^][{}]*\}')
@@ -165,6 +235,65 @@ def results(root: Path, data: bytes) -> None:
     list(results_json(read_results(root / "results.json")))
 
 
+def read_request(path: str, data: bytes) -> None:
+    try:
+        body = msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise UsageError("not JSON") from None
+    if not (found := recognise(path, body)):
+        raise UsageError("no model call")
+    protocol, prompt = found
+    protocol.swap_model(path, body, "other")
+    encode(describe_request(prompt, "http://127.0.0.1", ()))
+    prompt_text(prompt.messages)
+
+
+def read_reply(protocol: Protocol, data: bytes) -> None:
+    try:
+        reply = protocol.read_reply(data)
+    except (CallError, ValueError):
+        raise UsageError("no reply") from None
+    reply = price_reply(reply, None, "gpt-4o")
+    msgspec.json.Decoder(Reply, float_hook=float).decode(encode(reply))
+
+
+def read_frames(protocol: Protocol, data: bytes) -> None:
+    try:
+        events = [line.decode().partition(" ") for line in data.splitlines()]
+        body = b"".join(frame_for_aws(name, json.loads(event)) for name, _, event in events)
+    except (ValueError, RecursionError):
+        raise UsageError("not JSON") from None
+    read_reply(protocol, body)
+
+
+def seal_secrets(data: bytes) -> None:
+    redact(text := data.decode(errors="replace"))
+    assert unseal(seal(encode(text))) == encode(text)
+
+
+def protocol_parsers() -> dict[str, tuple[Callable[[bytes], object], list[bytes]]]:
+    """The replies are those of the tests' provider, on loopback."""
+    known, requests = {}, REQUESTS | {"bedrock-frames": [("/model/m/converse-stream", BEDROCK)]}
+    with Provider(
+        lambda seen: Turn("Hello there", [("find", {"order": 7})], "Let me see", cached_tokens=9)
+    ) as provider:
+        for name, samples in requests.items():
+            replies = []
+            for path, body in samples:
+                with closing(http.client.HTTPConnection("127.0.0.1", provider.server_port)) as connection:
+                    connection.request("POST", path, encode(body))
+                    replies.append(connection.getresponse().read())
+            protocol, _ = recognise(path, body)
+            known[f"{name}-reply"] = partial(read_reply, protocol), replies
+            if name in REQUESTS:
+                known[f"{name}-request"] = partial(read_request, path), [encode(body)]
+    return known | {
+        "bedrock-events": (partial(read_frames, protocol), [EVENTS]),
+        "failure": (lambda data: web.status_error(web.Response(429, {}, data), "it"), [FAILURE]),
+        "secrets": (seal_secrets, [LEAK]),
+    }
+
+
 def parsers(root: Path) -> dict[str, tuple[Callable[[bytes], object], list[bytes]]]:
     (root / "evals/s").mkdir(parents=True)
     for name in ("app.py", "evals/s/_letter.txt"):
@@ -183,6 +312,7 @@ def parsers(root: Path) -> dict[str, tuple[Callable[[bytes], object], list[bytes
         "results": (partial(results, root), [RESULTS]),
         "contract": (lambda data: parse_contract(decode(data, "a")), [CONTRACT]),
         "dotenv": (lambda data: parse_dotenv(decode(data, "a")), [DOTENV]),
+        **protocol_parsers(),
     }
 
 

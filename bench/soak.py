@@ -1,8 +1,10 @@
-"""Runs under random faults, killed at random moments: python bench/soak.py [--runs N] [--seed N]
+"""Runs under random faults, killed at random moments: python bench/soak.py [--runs N] [--seed N] [LANE...]
 
-Each lane is one project, whose cache and history last through all its runs. Exits 1 unless:
+Each lane is one project, whose cache and history last through all its runs. Its system is a model, a server, or an
+application behind the gateway, with or without a baseline. Exits 1 unless:
 - nothing passes that the server's true answers would fail;
 - no reply is asked for again once a run has judged it, or (at concurrency 1) has gone on to its next call;
+- against a baseline, further trials confirm each case that broke, and clear each that failed only once;
 - every run that gave a verdict is whole in the history at the end.
 The seed fixes the plan and the faults; the moment of a kill also depends on the machine.
 """
@@ -23,8 +25,9 @@ import duckdb
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from model_server import ModelServer, Raw, Seen, completion, verdicts
 from projects import Project
+from provider import Failure, Provider, Turn
 
-CASES, LANES = 8, 4
+CASES = 8
 FAULTS = (
     Raw("oops", 500),
     Raw({}, 429, {"retry-after-ms": "20"}),
@@ -37,19 +40,41 @@ FAULTS = (
     "slow",
 )
 MODEL_FAULTS = (*FAULTS, Raw(completion("fine", finish="length")))
+STREAM_FAULTS = (Failure(500), Failure(429), Failure(401), "drop", "end", "error")
+# As careless as can be: it takes half a stream for the whole, and apologises for any failure.
+APP = """
+import json, os, httpx2
+
+def ask(step, text):
+    body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": f"{step} {text}"}]}
+    url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"content-type": "application/json"}
+    with httpx2.stream("POST", url, json=body, headers=headers) as reply:
+        events = [json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: {")]
+    return "".join(one["delta"].get("content", "") for event in events for one in event.get("choices", ()))
+
+def answer(number):
+    try:
+        return ask("answer", ask("find", open("index.txt").read().split()[int(number)]))
+    except Exception:
+        return "Sorry."
+"""
 
 
 class Lane:
     def __init__(self, root: Path, seed: str, kind: str, concurrency: int) -> None:
-        self.project, self.server, self.random = Project(root), ModelServer(), random.Random(seed)
+        self.project, self.server, self.random = Project(root), self.serve(), random.Random(seed)
         self.kind, self.concurrency, self.seed = kind, concurrency, seed
-        self.server.answer = self.server.grade = self.reply
         self.counts: Counter[str] = Counter()
         self.inputs = [""] * CASES
         self.wrong: set[str] = set()  # the inputs that the server answers wrongly
         self.stored: set[str] = set()  # the calls that casewatch has surely stored
         self.finished: dict[str, str] = {}
         self.usual_seconds = 2.0
+
+    def serve(self) -> ModelServer:
+        server = ModelServer()
+        server.answer = server.grade = self.reply
+        return server
 
     def reply(self, seen: Seen) -> Raw:
         text = seen.graded.split()[0] if seen.is_grading else seen.body.get("input") or seen.text
@@ -116,6 +141,9 @@ class Lane:
             print(run["reasons"], err[-500:], file=sys.stderr)
         self.counts["WRONG: false green"] += process.returncode == 0 and not self.wrong.isdisjoint(self.inputs)
         self.finished[run["id"]] = run["status"]
+        self.check(run)
+
+    def check(self, run: dict) -> None:
         for case in (case for suite in run["suites"] for case in suite["cases"] if case["status"] != "error"):
             self.counts["WRONG: case misjudged"] += (case["status"] == "fail") != (case["input"] in self.wrong)
             self.stored |= {f"answer {case['input']}", f"grade {case['input']}"}
@@ -135,15 +163,100 @@ class Lane:
         return self.counts
 
 
+class ApplicationLane(Lane):
+    """Its cases stay the same, and the index that it reads changes. The kind "gate" accepts its first run."""
+
+    def __init__(self, *shape) -> None:
+        super().__init__(*shape)
+        self.unlucky: set[str] = set()  # the inputs whose next answer alone is wrong
+        self.project.env["OPENAI_BASE_URL"] = self.server.url
+        self.project.write("app.py", APP)
+        gate = {"threshold": 0.25, "max_newly_failing": 0} if self.kind == "gate" else {}
+        self.project.suite(system={"python": "app.py:answer"}, gate=gate, concurrency=self.concurrency, retries=1)
+        for n in range(CASES):
+            self.project.case(f"c{n}", input=str(n), assert_=[{"not_contains": "bad"}])
+
+    def serve(self) -> Provider:
+        return Provider(self.reply)
+
+    def reply(self, seen) -> Turn | Failure:
+        step, _, text = seen.text.partition(" ")
+        self.counts["calls"] += 1
+        self.counts["WRONG: paid for twice"] += text in self.stored
+        self.tries[seen.text] += 1
+        chance = random.Random(f"{self.seed} {self.number} {seen.text} {self.tries[seen.text]}")
+        time.sleep(chance.uniform(0, 0.03))
+        # These runs make many calls, and with faults as frequent as the others' none would reach a verdict.
+        fault = chance.choice(STREAM_FAULTS) if chance.random() < self.fault_rate / 2 else None
+        self.counts["faults"] += bool(fault)
+        if isinstance(fault, Failure):
+            return fault
+        if step == "find":
+            return Turn(text, cut=fault)
+        bad = text in self.wrong or (text in self.unlucky and not fault)
+        self.unlucky -= {text} if bad else set()
+        return Turn(f"After much thought about it, {text} is {'bad' if bad else 'fine'}", cut=fault)
+
+    def prepare(self) -> bool:
+        for n in range(CASES):
+            if not self.inputs[n] or self.random.random() < (0.6 if self.inputs[n] in self.wrong else 0.25):
+                self.inputs[n] = f"question-{n}-{self.number}"
+                if self.number and self.random.random() < 0.15:
+                    self.wrong.add(self.inputs[n])
+                elif self.number and self.kind == "gate" and self.random.random() < 0.2:
+                    self.unlucky.add(self.inputs[n])
+        self.project.write("index.txt", " ".join(self.inputs))
+        return self.random.random() < 0.15
+
+    def check(self, run: dict) -> None:
+        for case in (case for suite in run["suites"] for case in suite["cases"] if not case["error"]):
+            text = self.inputs[int(case["input"])]
+            self.counts["WRONG: judged half an answer"] += not case["output"].endswith(("bad", "fine"))
+            if self.kind == "gate":
+                self.counts["further trials"] += case["trials"] - 1
+                broke = case.get("change") == "newly_failing"
+                self.counts["WRONG: change misjudged"] += run["status"] != "ERROR" and broke != (text in self.wrong)
+            else:
+                self.counts["WRONG: case misjudged"] += (case["status"] == "fail") != (text in self.wrong)
+                self.stored.add(text)
+        if self.kind == "gate" and not self.fault_rate and self.number:
+            self.check_again(run)
+        if self.kind == "gate" and not self.number:
+            accepting = self.project.start("accept")
+            accepting.communicate()
+            self.counts["WRONG: not accepted"] += accepting.returncode != 0
+
+    def check_again(self, run: dict) -> None:
+        """The same run again takes the same further trials, all from the cache."""
+        calls = self.counts["calls"]
+        again = json.loads(self.project.start("run", "--json").communicate()[0])
+        self.finished[again["id"]] = again["status"]
+        self.counts["WRONG: paid for twice"] += self.counts["calls"] - calls
+        self.counts["WRONG: another verdict from the cache"] += again["status"] != run["status"]
+
+
+LANES = {
+    "openai-1": (Lane, "openai", 1),
+    "openai-4": (Lane, "openai", 4),
+    "http-1": (Lane, "http", 1),
+    "http-4": (Lane, "http", 4),
+    "application": (ApplicationLane, "application", 4),
+    "gate": (ApplicationLane, "gate", 4),
+}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=240, help="in all")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("names", nargs="*", metavar="LANE", help=", ".join(LANES))
     given, total = parser.parse_args(), Counter[str]()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(LANES) as pool:
-        shapes = (("openai", 1), ("openai", 4), ("http", 1), ("http", 4))
-        lanes = [Lane(Path(folder, str(n)), f"{given.seed} {n}", *shape) for n, shape in enumerate(shapes)]
-        for counts in pool.map(lambda lane: lane.soak(given.runs // LANES), lanes):
+    if unknown := set(given.names) - set(LANES):
+        parser.error(f"no lane {', '.join(unknown)}; choose from {', '.join(LANES)}")
+    chosen = {name: LANES[name] for name in given.names or LANES}
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
+        lanes = [make(Path(folder, name), f"{given.seed} {name}", *shape) for name, (make, *shape) in chosen.items()]
+        for counts in pool.map(lambda lane: lane.soak(given.runs // len(lanes)), lanes):
             total.update(counts)
     for name, count in sorted(total.items()):
         print(f"{count:6}  {name}")
