@@ -225,7 +225,7 @@ def test_azure_gets_its_key_header_and_api_version(project, server):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="makes its certificate with openssl")
-def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, server, tmp_path):
+def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, server, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -238,6 +238,20 @@ def test_a_private_authority_is_trusted_only_through_ssl_cert_file(project, serv
     assert "set SSL_CERT_FILE" in project.run().json["reasons"][0]["message"]
     trusting = project.start("run", env={"SSL_CERT_FILE": str(certificate)})
     assert (trusting.communicate()[0].count("PASS") > 0, trusting.returncode) == (True, 0)
+
+    async def post(*authorities):
+        poster = web.Poster(url := server.url.replace("http:", "https:"), None, authorities)
+        try:
+            return (await poster.post(url, {}, b"{}")).status
+        finally:
+            await poster.close()
+
+    monkeypatch.setattr(web, "_openssl_has_the_systems_authorities", lambda: False)  # as on macOS
+    with pytest.raises(CallError, match="cannot trust"):
+        asyncio.run(post())
+    assert asyncio.run(post(str(certificate))) == 200
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert asyncio.run(post()) == 200
 
 
 def test_a_proxy_is_used_with_its_password_and_named_when_it_refuses(server, monkeypatch):

@@ -298,3 +298,9 @@ def test_every_billed_token_is_counted():
 def test_the_package_loads_no_client():
     code = "import sys, casewatch.systems.protocols; sys.exit(bool({'openai', 'aiohttp'} & sys.modules.keys()))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_request_with_a_nameless_tool_call_is_left_for_the_provider_to_answer():
+    message = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": None}}]}
+
+    assert recognise("/v1/chat/completions", {"model": "m", "messages": [message]}) is None

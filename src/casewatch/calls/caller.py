@@ -161,12 +161,17 @@ class Caller:
                 if self._cluster:
                     return self._charge(await self._cluster.call(request))
                 if self.application:
-                    return self._charge(await self.application.call(request))
-                return self._charge(await call_once(self.connection, request, self._suite.settings.timeout))
+                    return self._charge(await self.application.call(request, self.retries.keep_apart))
+                timeout = self._suite.settings.timeout
+                return self._charge(
+                    await call_once(self.connection, request, timeout, on_ready=self.retries.keep_apart)
+                )
             except CallError as error:
                 sent = error.fault != "unready"
                 if error.billed and error.billed.input_tokens is not None:  # a reply that is cut off costs the most
                     self._charge(error.billed)
+                if budget and error.fault == "timeout":
+                    budget.charge_unanswered(self.connection.name)
                 raise
             finally:
                 if sent and not counted:

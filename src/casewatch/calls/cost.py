@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from casewatch.core.model import Reply
 from casewatch.core.settings import Price
 from casewatch.core.words import dollars
-from casewatch.systems import CallError
+from casewatch.systems import CallError, web
 
 
 def price_reply(reply: Reply, own: Price | None, asked_for: str | None = None, endpoint: str | None = None) -> Reply:
@@ -21,26 +21,32 @@ def price_reply(reply: Reply, own: Price | None, asked_for: str | None = None, e
         return replace(reply, cost=None) if own else reply
     if own:
         return replace(reply, cost=(sent * own.input + received * own.output) / 1e6)
+    # Any other server on loopback may be a proxy to the vendor, as Ollama is for its cloud models.
+    if reply.self_hosted and endpoint and web.is_loopback(endpoint) and "cloud" not in f"{asked_for} {reply.model}":
+        return replace(reply, cost=0.0)
+    tokens = sent, reply.cached_tokens, reply.cache_write_tokens, received
+    rates = tuple((reply.price_context or {}).items())
     for model in filter(None, (reply.model, asked_for)):
         if reply.cost is None:
-            reply = replace(
-                reply, cost=_look_up(model, endpoint, sent, reply.cached_tokens, reply.cache_write_tokens, received)
-            )
+            reply = replace(reply, cost=_look_up(model, endpoint, tokens, rates))
     return reply
 
 
 def load_prices() -> None:
     """The first look-up is slow. Made among calls in flight, it would count as their latency."""
-    _look_up("gpt-4o", None, 0, 0, 0, 0)
+    _look_up("gpt-4o", None, (0, 0, 0, 0), ())
 
 
 _unknown: set[tuple[str, str | None]] = set()
 
 
 @lru_cache(maxsize=4096)
-def _look_up(model: str, endpoint: str | None, sent: int, cached: int, written: int, received: int) -> float | None:
+def _look_up(
+    model: str, endpoint: str | None, tokens: tuple[int, ...], rates: tuple[tuple[str, str], ...]
+) -> float | None:
     from genai_prices import Usage, calc_price
 
+    sent, cached, written, received = tokens
     for url in (endpoint, None):
         if (model, url) not in _unknown:
             cached, written = min(cached, sent), min(written, max(sent - cached, 0))
@@ -48,7 +54,8 @@ def _look_up(model: str, endpoint: str | None, sent: int, cached: int, written: 
                 input_tokens=sent, cache_read_tokens=cached, cache_write_tokens=written, output_tokens=received
             )
             with suppress(LookupError):
-                return float(calc_price(usage, model, provider_api_url=url and f"{url}/api/v1").total_price)
+                price = calc_price(usage, model, provider_api_url=url and f"{url}/api/v1", price_context=dict(rates))
+                return float(price.total_price)
             _unknown.add((model, url))
     return None
 
@@ -92,6 +99,10 @@ class Budget:
     def release(self, call: object) -> None:
         self._running.pop(call, None)
         self._settled.set()
+
+    def charge_unanswered(self, name: str) -> None:
+        """A call that timed out may be billed all the same, so it counts as the dearest so far."""
+        self.spent += self._highest.get(name, 0)
 
     def charge(self, name: str, cost: float | None) -> None:
         if cost is None:

@@ -19,7 +19,7 @@ class RateLimiter:
         self._flying, self._growth = 0, _SEARCHING
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._turn = asyncio.Lock()
-        self._last_start = self._last_cut = self._careful_until = -math.inf
+        self._last_start = self._last_sent = self._last_cut = self._careful_until = -math.inf
         self._answers: deque[float] = deque(maxlen=10_000)
         self.allow(concurrency, per_minute)
 
@@ -56,10 +56,16 @@ class RateLimiter:
         """Keep to the rate alone. How many calls an application makes at once is its own affair."""
         if self._rate < math.inf:
             async with self._turn:
-                due = self._last_start + 1 / self._rate
+                due = self._last_start + 1 / self._rate if self._last_start > -math.inf else monotonic()
                 await asyncio.sleep(due - monotonic())
                 # Timers run late on a busy machine; counting from when the call was due keeps the rate.
                 self._last_start = max(due, monotonic() - 0.05)
+
+    async def keep_apart(self) -> None:
+        """Calls whose turns came while their system was starting would otherwise all leave at once."""
+        if self._ceiling < math.inf:
+            self._last_sent = max(self._last_sent + 1 / self._ceiling, monotonic())
+            await asyncio.sleep(self._last_sent - monotonic())
 
     def leave(self) -> None:
         self._flying -= 1

@@ -19,6 +19,7 @@ _LIMIT_WINDOW = 65  # seconds for which a server that has answered may refuse al
 class RetryPolicy:
     def __init__(self, limiter: RateLimiter, suite: SuiteFile) -> None:
         self._limiter, self._suite = limiter, suite
+        self.keep_apart = limiter.keep_apart
         self.given_up: str | None = None
         self._waits: set[asyncio.Timeout] = set()
         self._silent, self._last_answer = 0, -math.inf

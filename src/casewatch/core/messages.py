@@ -2,6 +2,7 @@
 
 from casewatch.core.values import Json, as_text, leaves, map_leaves
 
+AS_RECEIVED = "as_received"  # in a message of the tool loop, the turn in the API's own shape
 _PARTS = ("text", "image_url", "input_audio", "file", "input_text", "input_image", "input_file")
 
 

@@ -147,3 +147,6 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     tools_hidden: bool = False  # it may have called tools that were neither seen nor reported
     cache_write_tokens: int = 0
     log: str | None = None  # the last of what the application printed
+    as_received: Json = None  # a model's turn that calls tools, which it wants back whole, with its reasoning
+    price_context: dict[str, str] | None = None  # what selects another rate, such as `service_tier`
+    self_hosted: bool = False  # the server runs the model itself, so it is no proxy to a vendor

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from casewatch.calls.callers import Callers
-from casewatch.core.messages import as_messages, without_images
+from casewatch.core.messages import AS_RECEIVED, as_messages, without_images
 from casewatch.core.model import Case, Reply, Request
 from casewatch.core.results import Turn
 from casewatch.core.values import Json, as_text
@@ -28,7 +28,8 @@ async def play_tools(
             {"role": "tool", "tool_call_id": id, "content": as_text(case.tool_results[call.name])}
             for id, call in calls.items()
         ]
-        messages = [*messages, {"role": "assistant", "content": reply.output or None, "tool_calls": made}, *results]
+        turn = {"role": "assistant", "content": reply.output or None, "tool_calls": made}
+        messages = [*messages, turn | ({AS_RECEIVED: reply.as_received} if reply.as_received else {}), *results]
         reply = await callers.system(replace(request, input=messages))
         whole, turns = _join(whole, reply), (*turns, Turn(results, reply.output, reply.tool_calls))
         if not reply.tool_calls:

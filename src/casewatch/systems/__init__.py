@@ -15,6 +15,7 @@ from casewatch.core.values import Json
 from casewatch.core.variables import Unset
 
 Send: TypeAlias = Callable[[Request], Awaitable[Reply]]
+OnReady: TypeAlias = Callable[[], Awaitable[None]]  # awaited once a system has started, just before it is asked
 Fault: TypeAlias = Literal[
     "answer",  # this call went wrong, and would again
     "busy",  # worth another try
@@ -83,7 +84,11 @@ def connect(settings: System, project: Project, open_channel: OpenChannel | None
 
 
 async def call_once(
-    connection: Connection, request: Request, timeout: float, on_start: Callable[[asyncio.Timeout], None] | None = None
+    connection: Connection,
+    request: Request,
+    timeout: float,
+    on_start: Callable[[asyncio.Timeout], None] | None = None,
+    on_ready: OnReady | None = None,
 ) -> Reply:
     """One try, within the timeout, with its latency."""
     try:
@@ -92,6 +97,8 @@ async def call_once(
         raise CallError(str(unset), "unready") from None
     except CallError as error:
         raise CallError(str(error), "unready") from None
+    if on_ready:
+        await on_ready()
     started = time.perf_counter()
     try:
         async with asyncio.timeout(timeout) as deadline:

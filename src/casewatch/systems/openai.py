@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from casewatch.core import limits
 from casewatch.core.files import read_text
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
@@ -29,8 +30,15 @@ APIS = {
     "responses": ("/responses", responses.build_body, responses.read_answer),
     "embeddings": ("/embeddings", embeddings.build_body, embeddings.read_answer),
 }
-_FILTER = re.compile(r'"(content_filter|content_policy_violation)"|"flagged_input"')
-_NO_SCHEMAS = re.compile(r"response_format|json_schema|text\.format|structured output", re.IGNORECASE)
+_FILTER = re.compile(r'"(content_filter|content_policy_violation|flagged_input)\\*"')
+# `invalid_prompt` is also the code of a prompt that is merely malformed.
+_FLAGGED = re.compile(
+    r'"((cyber|bio)_policy|\w+_policy_violation|data_inspection_failed)\\*"|Content Exists Risk|PROHIBITED_CONTENT'
+    r"|Invalid prompt: .{0,80}(flagged|safety)|(?s:^(?=.*invalid_prompt).*(flagged|usage polic|safety))"
+)
+_NO_SCHEMAS = re.compile(r"response_format|schema|text\.format|structured output|grammar", re.IGNORECASE)
+_NOT_TAKEN = re.compile(r"unsupported|not (permitted|allowed|supported)|unknown|unrecognized", re.IGNORECASE)
+_OF_ANY_MESSAGE = ("role", "content", "name", "tool_calls", "tool_call_id")
 
 
 class Connection:
@@ -50,7 +58,8 @@ class Connection:
         if model.prompt:
             self._prompt = read_text(project.root / model.prompt, model.prompt).replace("\r\n", "\n")
         self._path, self._body, self._read = APIS[model.api]
-        self._takes_schemas = True
+        self._schema_form = 0  # the first of `_list_forms` that the server is known to take
+        self._refused_fields: set[str] = set()
         self._client: Client | None = None
         self.name = f"openai {model.model}"
         self.endpoint: str | None = web.origin(self._url)
@@ -80,28 +89,54 @@ class Connection:
         return key
 
     async def _send(self, request: Request) -> Reply:
-        assert self._client
-        schema = request.schema if self._takes_schemas else None
-        body = {"model": self._model.model, **self._body(self._prompt, request.input, schema), **self._model.params}
-        response = await self._client.post(self._path, encode(body))
-        if response.status == 200:
-            return self._reply(response)
-        if schema and response.status in (400, 422) and _NO_SCHEMAS.search(response.text):
-            self._takes_schemas = False  # the prompt describes the reply as well
-            return await self._send(request)
-        if response.status in (400, 403) and _FILTER.search(response.text) and self._model.api != "embeddings":
-            return Reply(FILTERED)
+        # Servers word a refused schema in many ways, so any bad request is tried again with less of it.
+        for form, schema in list(enumerate(_list_forms(request.schema)))[self._schema_form if request.schema else 0 :]:
+            response = await self._post(request, schema)
+            if response.status == 200:
+                self._schema_form = max(self._schema_form, form)
+                return self._reply(response)
+            if self._is_refusal(response):
+                return Reply(FILTERED, input_tokens=0, output_tokens=0, cost=0.0)
+            named = response.status in (404, 500, 501) and _NO_SCHEMAS.search(response.text)
+            if not (named or response.status in (400, 422)):
+                break
         fatal = (401, 402, 403, 404, 400) if "model_not_found" in response.text else (401, 402, 403, 404)
         raise web.status_error(response, str(self.endpoint), self._hint(response), fatal)
+
+    async def _post(self, request: Request, schema: Json) -> web.Response:
+        assert self._client
+        body = {"model": self._model.model, **self._body(self._prompt, request.input, schema), **self._model.params}
+        turns = [message for message in body.get("messages", ()) if message.get("tool_calls")]
+        if turns and self._refused_fields:
+            body["messages"] = [_without(message, self._refused_fields) for message in body["messages"]]
+        extras = {field for turn in turns for field in turn} - {*_OF_ANY_MESSAGE, *self._refused_fields}
+        response = await self._client.post(self._path, encode(body))
+        # Some servers send their reasoning in a field that they do not take back.
+        if response.status in (400, 422) and _NOT_TAKEN.search(response.text):
+            refused = {field for field in extras if re.search(rf"\b{re.escape(field)}\b", response.text)}
+            if refused:
+                self._refused_fields |= refused
+                return await self._post(request, schema)
+        return response
+
+    def _is_refusal(self, response: web.Response) -> bool:
+        """The provider will not answer this prompt. A 403 for a policy may instead be about the whole account."""
+        flagged = response.status in (200, 400) and _FLAGGED.search(response.text)
+        filtered = response.status in (200, 400, 403) and _FILTER.search(response.text)
+        return bool(flagged or filtered) and self._model.api != "embeddings"
 
     def _reply(self, response: web.Response) -> Reply:
         try:
             data = msgspec.json.decode(response.body)
             if data.get("error"):
-                raise CallError(f"the reply holds an error: {web.error_text(response.text)}", "busy")
+                if self._is_refusal(response._replace(body=encode(data["error"]))):
+                    return with_usage(Reply(FILTERED), data.get("usage") or {"input_tokens": 0, "output_tokens": 0})
+                fault = f"the reply holds an error: {web.error_text(response.text)}"
+                raise CallError(fault, "busy", min(web.retry_after(response) or 0, limits.RETRY_AFTER_SECONDS))
             return self._read(data)
         except CallError as error:
-            error.billed = with_usage(Reply("", model=optional_text(data.get("model"))), data.get("usage"))
+            billed = Reply("", model=optional_text(data.get("model")))
+            error.billed = with_usage(billed, data.get("usage"), data.get("service_tier"))
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.DecodeError):
             raise CallError(f"{self.endpoint} did not reply as the API does: {excerpt(response.text, 400)}") from None
@@ -119,3 +154,18 @@ class Connection:
     async def close(self) -> None:
         if self._client:
             await self._client.close()
+
+
+def _list_forms(schema: Json) -> list[Json]:
+    """Whole; then without the lengths of arrays, which Anthropic refuses; then none, as the prompt describes it too."""
+    return [schema, _without_lengths(schema), None] if schema else [None]
+
+
+def _without_lengths(schema: Json) -> Json:
+    if not isinstance(schema, dict):
+        return schema
+    return {key: _without_lengths(item) for key, item in _without(schema, {"minItems", "maxItems"}).items()}
+
+
+def _without(mapping: dict[str, Json], keys: set[str]) -> dict[str, Json]:
+    return {key: item for key, item in mapping.items() if key not in keys}

@@ -78,7 +78,7 @@ def optional_text(value: Json) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def with_usage(reply: Reply, usage: Json) -> Reply:
+def with_usage(reply: Reply, usage: Json, service_tier: Json = None) -> Reply:
     """Token counts in the spelling of either OpenAI API, or of Anthropic's. What is absent stays unknown."""
     if not isinstance(usage, dict):
         return reply
@@ -93,11 +93,21 @@ def with_usage(reply: Reply, usage: Json) -> Reply:
     if sent is not None and received is not None and "completion_tokens" in usage and "output_tokens" not in usage:
         # Gemini's and xAI's servers leave thinking out of `completion_tokens`, but not out of the total.
         received = max(received, (token_count(usage.get("total_tokens")) or 0) - sent)
+        if isinstance(more := usage.get("completion_tokens_details"), dict):
+            thinking = token_count(more.get("reasoning_tokens")) or 0
+            received += thinking if thinking > received else 0  # it cannot be a part of fewer
     cost = usage.get("cost")
+    if usage.get("is_byok") and is_number(cost):  # OpenRouter's own fee; the vendor bills the rest
+        costs = usage.get("cost_details")
+        vendors = costs.get("upstream_inference_cost") if isinstance(costs, dict) else None
+        cost = cost + vendors if is_number(vendors) else None  # type: ignore[operator]
+    rates = {"service_tier": service_tier or usage.get("service_tier"), "speed": usage.get("speed")}
+    rates = {name: rate for name, rate in rates.items() if optional_text(rate) and rate not in ("default", "standard")}
     return replace(
         reply,
         input_tokens=sent,
         output_tokens=received,
+        price_context=rates or None,
         cached_tokens=token_count(details.get("cached_tokens") or read) or 0,
         cache_write_tokens=token_count(details.get("cache_write_tokens") or written) or 0,
         cost=float(cost) if is_number(cost) and 0 <= cost < 1e9 else None,  # type: ignore[arg-type, operator]

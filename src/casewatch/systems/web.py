@@ -1,7 +1,9 @@
 """One POST, and what its status means. The `http` and `openai` kinds and the gateway all send through here."""
 
 import ipaddress
+import os
 import re
+import sys
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -10,17 +12,24 @@ from urllib.parse import urlsplit
 
 from casewatch.core import limits
 from casewatch.core.redaction import excerpt, is_credential, remember, remember_url
+from casewatch.core.values import as_text
 from casewatch.core.variables import fill_credentials
 from casewatch.systems import CallError, Fault
 
 if TYPE_CHECKING:
+    from ssl import SSLContext
+
     from aiohttp import ClientResponse
 
 STATUS_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry", "location")  # all that `status_error` reads
 PAGE = re.compile(r"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _SPENT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_exceeded|usage_limit_exceeded"
+    "|credit balance is too low|API_KEY_INVALID|API key not valid"  # Anthropic and Gemini say these with a 400
 )
+# Gemini's, in the body. The quotes are escaped where OpenRouter passes it on.
+_RETRY_DELAY = re.compile(r'retryDelay\\*"\s*:\s*\\*"([0-9]{1,9}(?:\.[0-9]+)?)s')
+_DAILY_QUOTA = re.compile(r'"quotaId"\s*:\s*"\w*PerDay')
 
 
 class Response(NamedTuple):
@@ -61,12 +70,43 @@ def filled_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> dict[s
     return filled
 
 
+def _openssl_has_the_systems_authorities() -> bool:
+    import ssl
+
+    paths = ssl.get_default_verify_paths()
+    with suppress(OSError):
+        return sys.platform not in ("darwin", "win32") and bool(
+            paths.cafile or (paths.capath and os.listdir(paths.capath))
+        )
+    return False
+
+
+def _make_tls_context(authorities: Sequence[str]) -> "SSLContext | None":
+    """None stands for aiohttp's own, which is made already."""
+    import ssl
+
+    # On Linux truststore would find the same certificates, and read them again for each connection.
+    if _openssl_has_the_systems_authorities():
+        if not authorities:
+            return None
+        context = ssl.create_default_context()
+    else:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if "SSL_CERT_FILE" in os.environ or "SSL_CERT_DIR" in os.environ:  # which the system's own store ignores
+            context.set_default_verify_paths()
+    for file in authorities:
+        with suppress(OSError):  # it may be meant for another program; a certificate that it lacks is then named
+            context.load_verify_locations(file)
+    return context
+
+
 class Poster:
     """Posts to one origin. Redirects are not followed, since they would carry the headers elsewhere."""
 
     def __init__(self, url: str, proxy: str | None = None, authorities: Sequence[str] = ()) -> None:
         """`proxy` takes the place of the environment's, and `authorities` are further files of certificates."""
-        import ssl
         import urllib.request
 
         import aiohttp
@@ -81,10 +121,7 @@ class Poster:
             proxy = proxy if "://" in proxy else f"http://{proxy}"
             remember_url(proxy)
         self._route = f"{self.origin} through the proxy {origin(proxy)}" if proxy else self.origin
-        trusted = ssl.create_default_context() if authorities and parts.scheme == "https" else None
-        for file in authorities if trusted else ():
-            with suppress(OSError):  # it may be meant for another program; a certificate that it lacks is then named
-                trusted.load_verify_locations(file)  # type: ignore[union-attr]
+        trusted = _make_tls_context(authorities) if parts.scheme == "https" else None
         self._session: aiohttp.ClientSession = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=trusted or True),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -131,9 +168,9 @@ class Poster:
 
 
 def status_error(response: Response, place: str, hint: str = "", fatal: tuple[int, ...] = (401, 402)) -> CallError:
-    status, wait = response.status, _retry_after(response.headers)
+    status, wait = response.status, retry_after(response)
     fault: Fault = "answer"
-    if status in fatal or (status >= 400 and _SPENT.search(response.text)):
+    if status in fatal or (status >= 400 and (_SPENT.search(response.text) or _DAILY_QUOTA.search(response.text))):
         fault = "fatal"
     elif response.headers.get("x-should-retry") == "false" or (status == 429 and "Request too large" in response.text):
         fault = "answer"
@@ -156,16 +193,23 @@ def error_text(body: str) -> str:
         data = parse_json(body)
         error = (data[0] if isinstance(data, list) else data)["error"]
         code = error.get("code") or error.get("type")
-        return excerpt(error["message"], 400) + (f" ({code})" if isinstance(code, str) else "")
-    except (ValueError, LookupError, TypeError, AttributeError):
+        text = excerpt(error["message"], 400) + (f" ({code})" if isinstance(code, str) else "")
+        match error.get("metadata"):
+            case {"raw": raw} if raw:  # OpenRouter's own message is only "Provider returned error"
+                return f"{text}: {error_text(as_text(raw))}"
+        return text
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return excerpt(body.strip(), 400)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(response: Response) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
+    headers = response.headers
     for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
             return float(headers[name]) * seconds
+    if delay := _RETRY_DELAY.search(response.text):
+        return float(delay[1])
     date = parsedate_tz(headers.get("retry-after"))
     return max(mktime_tz(date) - time.time(), 0) if date and date[0] <= 9999 else None

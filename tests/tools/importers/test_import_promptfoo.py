@@ -9,6 +9,7 @@ from casewatch.core.errors import UsageError
 from casewatch.tools.importers.promptfoo import Gap
 from casewatch.tools.importers.promptfoo.assertions import MAPPED, from_javascript
 from casewatch.tools.importers.promptfoo.config import import_config
+from casewatch.tools.importers.promptfoo.providers import system_for
 from casewatch.tools.importers.promptfoo.templates import render
 
 SOUND = {"type": "icontains", "value": "a"}
@@ -162,3 +163,14 @@ def test_a_credential_with_a_camel_case_name_is_not_copied(project):
     files = imported(project, [{"vars": {"q": "a"}, "assert": [SOUND]}], providers=providers).change.added
 
     assert b"accessToken: ${ACCESS_TOKEN}" in files["evals/s/_suite.yaml"]
+
+
+def test_settings_take_the_names_that_responses_has_for_them():
+    config = {"reasoning_effort": "low", "max_completion_tokens": 9, "max_output_tokens": 99, "seed": 1}
+    config |= {"verbosity": "low", "response_format": {"type": "json_object"}}
+
+    assert system_for({"id": "openai:responses:gpt-5", "config": config}, {})["openai"]["params"] == {
+        "max_output_tokens": 99,
+        "reasoning": {"effort": "low"},
+        "text": {"format": {"type": "json_object"}, "verbosity": "low"},
+    }

@@ -19,7 +19,7 @@ from casewatch.calls.gateway.trace import Trace
 from casewatch.core.model import Reply, Request, Step
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import as_text
-from casewatch.systems import CallError, NotCalled, call_once, connect
+from casewatch.systems import CallError, NotCalled, OnReady, call_once, connect
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange, Server
@@ -78,20 +78,20 @@ class Application:
         """Whether it has been seen to, in this run or in one that the cache remembers."""
         return self.calls.keys.names is not None
 
-    async def call(self, request: Request) -> Reply:
+    async def call(self, request: Request, on_ready: OnReady | None = None) -> Reply:
         trace = Trace(request.id, request.trial)
         try:
-            return await self._try(request, trace)
+            return await self._try(request, trace, on_ready)
         except CallError:
             if not trace.forgotten:
                 raise
-        return await self._try(request, Trace(request.id, request.trial, afresh=True))
+        return await self._try(request, Trace(request.id, request.trial, afresh=True), on_ready)
 
-    async def _try(self, request: Request, trace: Trace) -> Reply:
+    async def _try(self, request: Request, trace: Trace, on_ready: OnReady | None) -> Reply:
         self.traces[request.session] = trace
         outcome: Reply | CallError
         try:
-            outcome = await call_once(self.connection, request, self._timeout, trace.set_deadline)
+            outcome = await call_once(self.connection, request, self._timeout, trace.set_deadline, on_ready)
             if trace.running:  # a stream that the application left early, or has only just read to its end
                 await asyncio.wait(trace.running, timeout=self._timeout)
         except CallError as error:

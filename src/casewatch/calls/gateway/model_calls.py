@@ -149,6 +149,10 @@ class ModelCalls:
             self._finish(call, stored, cached=False)
             if budget:
                 budget.charge(name, call.step.cost)
+        except asyncio.CancelledError:
+            if budget and call.added_ms:  # it had gone to the provider
+                budget.charge_unanswered(name)
+            raise
         finally:
             if budget:
                 budget.release(exchange)

@@ -1,10 +1,11 @@
 """OpenAI's Chat Completions, which Azure and most other servers also speak."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from casewatch.core.messages import as_messages
+from casewatch.core.messages import AS_RECEIVED, as_messages
 from casewatch.core.model import Reply
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, as_text
@@ -16,15 +17,37 @@ from casewatch.systems.replies import optional_text, tool_calls, with_usage
 
 CUT_OFF = "the reply was cut off at the token limit; raise max_completion_tokens (or max_output_tokens) in `params`"
 _ROUTE = Route(r"(?:/deployments/([^/]+))?/chat/completions")
+# Gemini gives its own reasons, alone or as in "content_filter: RECITATION".
+_FILTERED = re.compile(
+    r"content_filter|refusal|sensitive|guardrail|(image_)?(safety|recitation|prohibited)|blocklist|spii|model_armor"
+)
+_FAILED = re.compile(
+    r"(network_)?error|abort|cancel|insufficient_system_resource|function_call_filter|malformed|unexpected_tool_call"
+    r"|too_many_tool_calls|other$|language$"
+)
+_TOO_LONG = re.compile(r"(model_|max_)?length|max_(output_)?tokens|model_context_window_exceeded")
 
 
 def build_body(prompt: str | None, value: Json, schema: Json) -> dict[str, Json]:
-    body: dict[str, Json] = {
-        "messages": ([{"role": "system", "content": prompt}] if prompt else []) + as_messages(value)
-    }
+    body: dict[str, Json] = {"messages": [_build_message(message) for message in list_messages(prompt, value)]}
     if schema:
         body["response_format"] = {"type": "json_schema", "json_schema": build_format(schema)}
     return body
+
+
+def list_messages(prompt: str | None, value: Json) -> list[dict[str, Json]]:
+    return ([{"role": "system", "content": prompt}] if prompt else []) + as_messages(value)
+
+
+def _build_message(message: dict[str, Json]) -> dict[str, Json]:
+    """A model's own turn goes back as it came, less the empty fields, which some servers send and do not take."""
+    if not (received := message.get(AS_RECEIVED)):
+        return message
+    kept = {key: item for key, item in received.items() if item not in (None, []) and key != "function_call"}
+    # The loop has given an id to any call that lacked one.
+    pairs = zip(message["tool_calls"], as_list(received.get("tool_calls")) or message["tool_calls"], strict=True)
+    calls = [made | sent | {"id": made["id"]} if "function" in sent else made for made, sent in pairs]
+    return {"role": "assistant", "content": None} | kept | {"tool_calls": calls}
 
 
 def build_format(schema: Json) -> dict[str, Json]:
@@ -71,31 +94,45 @@ def read_reply(body: bytes) -> Reply:
 def read_answer(data: Json) -> Reply:
     """For a model that is itself the system under test: a reply that is cut off or empty is no answer."""
     choice = data["choices"][0]
-    if _read_finish(choice) in ("length", "model_length", "max_tokens"):
+    if _TOO_LONG.match(finish := _read_finish(choice)):
         raise CallError(CUT_OFF)
-    return refuse_empty(_read_choice(data, choice), data)
+    reply, message = _read_choice(data, choice), choice.get("message") or {}
+    if _FILTERED.match(finish) and not message.get("refusal") and finish != "refusal":
+        refuse_half(reply, finish)
+    return finish_answer(reply, data, message)
 
 
-def refuse_empty(reply: Reply, data: Json) -> Reply:
+def refuse_half(reply: Reply, cause: str) -> None:
+    """A filter that lets nothing through has refused. One that stops the model half way has left no answer."""
+    if reply.output != content.FILTERED or reply.tool_calls:
+        begun = reply.output.removesuffix(content.FILTERED).strip()
+        raise CallError(f"the provider's content filter cut the reply off ({cause}): {excerpt(begun, 300)}")
+
+
+def finish_answer(reply: Reply, data: Json, turn: Json) -> Reply:
     if not reply.output.strip() and not reply.tool_calls:
         raise CallError(f"the model replied with neither text nor tool calls: {excerpt(data, 400)}")
-    return reply
+    return replace(reply, as_received=turn) if reply.tool_calls else reply
 
 
 def _read_finish(choice: Json) -> str:
     finish = str(choice.get("finish_reason")).lower()
-    if choice.get("error") or finish in ("error", "abort", "insufficient_system_resource"):
+    if finish == "stop" and choice.get("native_finish_reason"):  # OpenRouter's "stop" also stands for some faults
+        finish = str(choice["native_finish_reason"]).lower()
+    if choice.get("error") or _FAILED.match(finish):
         raise streams.failed(choice)
     return finish
 
 
 def _read_choice(data: Json, choice: Json) -> Reply:
     finish, message = _read_finish(choice), choice.get("message") or {}
-    text = content.mark_filtered(_read_text(message)) if finish == "content_filter" else _read_text(message)
+    text = content.mark_filtered(_read_text(message)) if _FILTERED.match(finish) else _read_text(message)
     text, reasoning = content.split_thought(text, _read_reasoning(message))
     calls = tool_calls(message.get("tool_calls") or message.get("function_call"))
-    reply = Reply(text, calls, reasoning=reasoning, model=optional_text(data.get("model")))
-    return with_usage(reply, data.get("usage"))
+    # Ollama names itself, and llama.cpp its build.
+    self_hosted = bool(re.fullmatch(r"fp_ollama|b[0-9]+-[0-9a-f]+", str(data.get("system_fingerprint"))))
+    reply = Reply(text, calls, reasoning=reasoning, model=optional_text(data.get("model")), self_hosted=self_hosted)
+    return with_usage(reply, data.get("usage"), data.get("service_tier"))
 
 
 def _read_text(message: Json) -> str:
@@ -115,7 +152,8 @@ def _join_chunks(chunks: Iterable[Json]) -> Json:
     for chunk in chunks:
         done = done or chunk is streams.DONE
         usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage")
-        data = {"model": chunk.get("model") or data.get("model"), "usage": usage or data.get("usage")}
+        data |= {key: chunk[key] for key in ("model", "service_tier", "system_fingerprint") if chunk.get(key)}
+        data["usage"] = usage or data.get("usage")
         for choice in chunk.get("choices") or ():
             _read_finish(choice)
             pieces.setdefault(choice.get("index") or 0, []).append(choice)

@@ -43,6 +43,7 @@ def read_reply(body: bytes) -> Reply:
         model=optional_text(last.get("model")),
         input_tokens=token_count(last.get("prompt_eval_count")),
         output_tokens=token_count(last.get("eval_count")),
+        self_hosted=True,
     )
 
 
@@ -60,6 +61,7 @@ def read_embeddings(body: bytes) -> Reply:
         model=optional_text(data.get("model")),
         input_tokens=token_count(data.get("prompt_eval_count")),
         output_tokens=0,
+        self_hosted=True,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from casewatch.core.messages import AS_RECEIVED
 from casewatch.core.model import Reply, ToolCall
 from casewatch.core.redaction import excerpt
 from casewatch.core.values import Json, as_text
@@ -16,7 +17,7 @@ _ARGUMENTS = ("action", "actions", "operation", "queries", "code", "arguments", 
 
 
 def build_body(prompt: str | None, value: Json, schema: Json) -> dict[str, Json]:
-    items = [item for message in chat.build_body(prompt, value, None)["messages"] for item in _build_items(message)]
+    items = [item for message in chat.list_messages(prompt, value) for item in _build_items(message)]
     # Unless told otherwise, this API keeps every reply for a month.
     body: dict[str, Json] = {"input": items, "store": False}
     if schema:
@@ -26,6 +27,8 @@ def build_body(prompt: str | None, value: Json, schema: Json) -> dict[str, Json]
 
 def _build_items(message: dict[str, Json]) -> list[Json]:
     """A Chat Completions message as input items."""
+    if received := message.get(AS_RECEIVED):
+        return _replay(received)
     role, parts = message["role"], message.get("content")
     if role == "tool":
         return [{"type": "function_call_output", "call_id": message.get("tool_call_id"), "output": as_text(parts)}]
@@ -34,6 +37,23 @@ def _build_items(message: dict[str, Json]) -> list[Json]:
     return ([{"role": role, "content": parts}] if parts is not None else []) + [
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.args)}
         for call in tool_calls(message.get("tool_calls"))
+    ]
+
+
+def _replay(items: list[Json]) -> list[Json]:
+    """A model's own turn, with its reasoning and each message's `phase`.
+
+    Nothing is stored, so reasoning that is only an id cannot go back; nor then can the ids of the items tied to it.
+    """
+    kept = [
+        item for item in items if item["type"] != "reasoning" or item.get("encrypted_content") or item.get("content")
+    ]
+    if any(item["type"] == "reasoning" for item in kept):
+        return kept
+    plain = ("message", "function_call")
+    return [
+        {key: field for key, field in item.items() if key not in ("id", "status") or item["type"] not in plain}
+        for item in kept
     ]
 
 
@@ -98,7 +118,10 @@ def read_answer(data: Json) -> Reply:
         raise CallError(f"the reply is {data['status']}, not completed: {excerpt(data, 400)}")
     kinds = ("message", "reasoning", "function_call")
     items = [item for item in data["output"] if item["type"] in kinds and item.get("phase") != "commentary"]
-    return chat.refuse_empty(_read_items(data, items), data)
+    reply = _read_items(data, items)
+    if cause == "content_filter":
+        chat.refuse_half(reply, cause)
+    return chat.finish_answer(reply, data, data["output"])
 
 
 def _read_cause(data: Json) -> Json:
@@ -119,7 +142,7 @@ def _read_items(data: Json, items: list[Json]) -> Reply:
     text, reasoning = content.split_thought(text, join(thoughts) or None)
     calls = _read_calls([item for item in items if item["type"].endswith("_call")])
     reply = Reply(text, calls, reasoning=reasoning, model=optional_text(data.get("model")))
-    return with_usage(reply, data.get("usage"))
+    return with_usage(reply, data.get("usage"), data.get("service_tier"))
 
 
 def _join_events(events: Iterable[Json]) -> Json:

@@ -15,6 +15,7 @@ _PARAMS = (
     *("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty", "reasoning_effort"),
     *("max_tokens", "max_completion_tokens", "max_output_tokens"),
 )
+_OF_RESPONSES = ("reasoning", "verbosity", "instructions")
 _PLUMBING = ("apiBaseUrl", "apiKey", "apiKeyEnvar", "apiKeyRequired", "headers", "omitDefaults", "maxRetries")
 
 
@@ -59,16 +60,20 @@ def _only(config: dict[str, Json], known: tuple[str, ...]) -> None:
 
 
 def _model(api: str, name: str, config: dict[str, Json]) -> dict[str, Json]:
-    plain_json = config.get("response_format") == {"type": "json_object"} and api == "chat"
-    carried = (*_PARAMS, *["response_format"] * plain_json)
+    plain_json = config.get("response_format") == {"type": "json_object"}
+    carried = (*_PARAMS, *["response_format"] * plain_json, *_OF_RESPONSES * (api == "responses"))
     _only(config, (*carried, *_PLUMBING))
     params = {key: config[key] for key in carried if key in config}
+    if api == "chat":
+        params.pop("max_output_tokens", None)  # which this API lacks, and promptfoo does not send to it
     if _REASONING.match(name):  # promptfoo leaves out what these models refuse
         params.pop("max_tokens", None)
         if "gpt-6" not in name:
             params.pop("temperature", None)
     elif not config.get("omitDefaults"):
         params = {"temperature": 0} | params
+    if api == "responses":
+        params = _for_responses(params, bool(_REASONING.match(name)))
     if "{{" in as_text([name, params, config.get("apiBaseUrl")]):
         raise Gap("its settings are templates")
     named = re.fullmatch(r"\$\{(\w+)\}", as_text(config.get("apiKey", "")))
@@ -81,6 +86,23 @@ def _model(api: str, name: str, config: dict[str, Json]) -> dict[str, Json]:
         "params": params,
     }
     return {key: value for key, value in settings.items() if value}
+
+
+def _for_responses(given: dict[str, Json], reasons: bool) -> dict[str, Json]:
+    """As promptfoo sends them: some under other names, and none of those that only Chat Completions has."""
+    params: dict[str, Json] = {
+        key: given[key] for key in given if key in ("temperature", "top_p", "max_output_tokens", "instructions")
+    }
+    reasoning = {"effort": given["reasoning_effort"]} if given.get("reasoning_effort") else {}
+    if not isinstance(more := given.get("reasoning") or {}, dict):
+        raise Gap("its `reasoning` is not a mapping")
+    if reasons and (reasoning := reasoning | more):
+        params["reasoning"] = reasoning
+        if reasoning.get("effort") not in (None, "none"):
+            params.pop("top_p", None)
+    text = {"format": given.get("response_format"), "verbosity": reasons and given.get("verbosity")}
+    text = {key: value for key, value in text.items() if value}
+    return params | ({"text": text} if text else {})
 
 
 def _http(url: str, config: dict[str, Json]) -> dict[str, Json]:
