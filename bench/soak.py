@@ -48,7 +48,7 @@ import json, os, httpx2
 def ask(step, text):
     body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": f"{step} {text}"}]}
     url, headers = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"content-type": "application/json"}
-    with httpx2.stream("POST", url, json=body, headers=headers) as reply:
+    with httpx2.stream("POST", url, json=body, headers=headers, timeout=30) as reply:
         events = [json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: {")]
     return "".join(one["delta"].get("content", "") for event in events for one in event.get("choices", ()))
 

@@ -407,3 +407,14 @@ def test_the_shard_recipe_merges(project, server):
 
     assert (merged.code, merged.json["calls"]["model"], len(merged.cases["c0"]["steps"])) == (0, 8, 2)
     assert json.loads(project.read("shard1.json"))["partial"]
+
+
+def test_an_apology_for_a_call_that_timed_out_while_the_gateway_started_is_not_judged(project, server):
+    one_case(project, server, APOLOGY.replace("headers=headers", "headers=headers, timeout=1.5"))
+    hook = "lambda event, args: event == 'import' and args[0] == 'yarl' and time.sleep(2)"
+    slow = project.write("slow/sitecustomize.py", f"import sys, time\nsys.addaudithook({hook})").parent
+
+    out, _ = project.start("run", "--json", env={"PYTHONPATH": str(slow)}).communicate()
+
+    (case,) = json.loads(out)["suites"][0]["cases"]
+    assert case["status"] == "error" or case["steps"][0]["response"]

@@ -4,8 +4,10 @@ import asyncio
 import copy
 import importlib
 import os
+import selectors
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 # The server's libraries take a while to load, so a quick function that calls no model never waits for them.
 _START_AFTER = 0.25  # seconds
+_SHORTEST_TIMEOUT = 1.0  # seconds; a client is taken to wait at least so long
 
 
 class Channel:
@@ -72,6 +75,7 @@ class Application:
         self._running: set[asyncio.Task[None]] = set()
         self._listener: socket.socket | None = None
         self._starting: asyncio.Task[Server] | None = None
+        self._came_up: tuple[float, bool] | None = None  # when, and whether a request was waiting
 
     @property
     def calls_models(self) -> bool:
@@ -107,6 +111,8 @@ class Application:
         failure = next(
             filter(None, (one.refusal or (None if timed_out else one.find_outage()) for one in concerned)), None
         )
+        if isinstance(outcome, Reply) and not (failure or trace.calls) and self._kept_waiting(outcome):
+            failure = CallError("the application may have given up on a call while casewatch's gateway started", "busy")
         if isinstance(outcome, Reply) and not failure:
             if not trace.calls:
                 return outcome
@@ -114,6 +120,19 @@ class Application:
         error_to_raise = copy.copy(failure) if failure else cast(CallError, outcome)
         error_to_raise.steps, error_to_raise.log = trace.steps, outcome.log
         raise error_to_raise
+
+    def _kept_waiting(self, reply: Reply) -> bool:
+        """On a busy machine a client can time out before its request is read, and the apology must not be judged."""
+        if not self._starting:
+            return False
+        up, waiting = self._came_up or (time.monotonic(), self._has_request_waiting())
+        began = time.monotonic() - (reply.latency_ms or 0) / 1000
+        return waiting and up - began > _SHORTEST_TIMEOUT
+
+    def _has_request_waiting(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(cast(socket.socket, self._listener), selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     def _open_channel(self) -> Channel:
         if not self._listener:
@@ -143,6 +162,7 @@ class Application:
         try:
             module = await asyncio.to_thread(importlib.import_module, "casewatch.calls.gateway.server")
             server: Server = module.Server(self._listener, self._env, self.channels.__contains__, self._serve)
+            self._came_up = time.monotonic(), self._has_request_waiting()
             await server.start()
         except Exception:
             self._listener.close()  # or the application would wait for ever
