@@ -288,6 +288,6 @@ def test_the_weekly_job_sees_drift_in_a_case_that_the_baseline_lacks(project, se
     project.commit()
     project.git("branch", "-f", "main")
     assert forge.play("evals.yml", "push").code == 0
-    server.answer = lambda seen: "drifted" if seen.text == "new" else seen.text
+    server.answer = lambda seen: seen.body["input"].replace("new", "drifted")
 
     assert forge.play("evals-weekly.yml", "schedule").code == 2
