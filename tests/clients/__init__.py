@@ -4,7 +4,6 @@ Every application in `apps/` offers the model one tool, `get_weather`, and retur
 address of `tests/provider.py` from PROVIDER_URL, and knows nothing of casewatch.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -43,16 +42,11 @@ OFFLINE = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }
-_CALL = """
-import asyncio, inspect, json, runpy, sys
-answer = runpy.run_path(sys.argv[1])[sys.argv[2]](json.load(sys.stdin)["input"])
-print(asyncio.run(answer) if inspect.iscoroutine(answer) else answer)
-"""
 
 
 @dataclass(frozen=True)
 class Client:
-    environment: str
+    environment: str  # or "", for what casewatch's own environment and Node have already
     file: str
     function: str  # in Node, the command's argument
     protocol: str
@@ -60,7 +54,7 @@ class Client:
 
     @property
     def name(self):
-        return self.environment + self.function.removeprefix("answer").replace("_", "-")
+        return (self.environment or self.file) + self.function.removeprefix("answer").replace("_", "-")
 
     @property
     def is_node(self):
@@ -68,18 +62,19 @@ class Client:
 
     @property
     def folder(self):
-        return ENVIRONMENTS / self.environment
+        return ENVIRONMENTS / self.environment if self.environment else APPS
 
     @property
     def python(self):
         return self.folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
     @property
-    def command(self):
-        """Reads {"id", "input"} and prints the answer."""
+    def system(self):
+        """As a user would write it in _suite.yaml."""
         if self.is_node:
-            return ["node", str(self.folder / self.file), self.function]
-        return [str(self.python), "-B", "-c", _CALL, str(APPS / self.file), self.function]
+            return {"command": ["node", str(self.folder / self.file), self.function]}
+        own = {"interpreter": str(self.python)} if self.environment else {}
+        return {"python": f"{self.file}:{self.function}", **own}
 
     def install(self):
         """Makes the environment with the newest releases, unless it is there. Delete its folder to upgrade."""
@@ -95,11 +90,12 @@ class Client:
         if self.is_node:  # Node looks for packages beside the file
             shutil.copy(APPS / self.file, self.folder)
 
-    def ask(self, question, url):
-        self.install()
-        request = json.dumps({"id": "case", "input": question})
-        env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ} | variables(url)
-        return _run(*self.command, input=request, env=env).strip()
+    def write_suite(self, project, url, **settings):
+        if self.environment:
+            self.install()
+        shutil.copy(APPS / self.file, project.root)
+        project.env |= variables(url)
+        project.suite(system=self.system, **settings)
 
 
 _NPM_FLAGS = ("--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts")
@@ -111,10 +107,9 @@ def variables(url):
     return OFFLINE | {"PROVIDER_URL": url, "PROVIDER_KEY": "sk-loopback-0123456789abcdef"}
 
 
-def _run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+def _run(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 CLIENTS = [

@@ -1,45 +1,16 @@
-"""What real client libraries send and accept, as the protocols read it."""
-
-from dataclasses import replace
+"""Real client libraries, unchanged and each in its own environment, behind the gateway."""
 
 import pytest
 from clients import CLIENTS, Client
-from provider import Provider, Turn, use_weather_tool
+from clients.story import check_client, write_cases
+from provider import Failure, Provider, use_weather_tool
 
-from casewatch.systems.protocols import recognise
-
-QUESTION = "What is the weather in Paris?"
-
-
-def think_and_use_the_tool(seen):
-    turn = use_weather_tool(seen)
-    return replace(turn if isinstance(turn, Turn) else Turn(turn), thinking="Let me see.", cached_tokens=40)
+BY_NAME = {client.name: client for client in CLIENTS}
 
 
-@pytest.mark.parametrize("script", [use_weather_tool, think_and_use_the_tool])
-@pytest.mark.parametrize("client", CLIENTS, ids=lambda client: client.name)
-def test_a_tool_loop(client, script):
-    with Provider(script) as provider:
-        assert client.ask(QUESTION, provider.url) == "It is sunny in Paris."
-    assert [(seen.protocol, seen.stream) for seen in provider.seen] == [(client.protocol, client.streams)] * 2
-    (protocol, first), (_, second) = (recognise(seen.path, seen.body) for seen in provider.seen)
-    assert (protocol.name, first.model) == (client.protocol, provider.seen[0].model)
-    assert first.messages == [{"role": "system", "content": "Answer briefly."}, {"role": "user", "content": QUESTION}]
-    assert "get_weather" in str(first.settings)
-    assert second.settings == first.settings
-
-    *earlier, result = second.messages
-    assert result["role"] == "tool"
-    assert "sunny in Paris" in result["content"]
-    if not second.refers_back:
-        call = {"name": "get_weather", "args": {"city": "Paris"}}
-        assert earlier == [*first.messages, {"role": "assistant", "content": "", "tool_calls": [call]}]
-        assert result["name"] == "get_weather"
-
-    asked, answered = (protocol.read_reply(seen.reply) for seen in provider.seen)
-    assert [(call.name, call.args) for call in asked.tool_calls] == [("get_weather", {"city": "Paris"})]
-    assert (asked.output, answered.output, answered.tool_calls) == ("", "It is sunny in Paris.", ())
-    assert {(reply.input_tokens, reply.output_tokens) for reply in (asked, answered)} == {(100, 10)}
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_tool_loop_pays_once_and_shows_its_steps(project, name):
+    check_client(project, BY_NAME[name])
 
 
 @pytest.mark.parametrize(
@@ -49,13 +20,49 @@ def test_a_tool_loop(client, script):
         (Client("google-genai", "with_google.py", "embed", "gemini"), None),
         (Client("ollama", "with_ollama.py", "embed", "ollama"), 100),
     ],
+    ids=lambda value: getattr(value, "name", ""),
 )
-def test_an_embedding(client, tokens):
+def test_an_embedding(project, client, tokens):
     with Provider() as provider:
-        assert client.ask("a text", provider.url) == "8"
-    (seen,) = provider.seen
-    protocol, prompt = recognise(seen.path, seen.body)
-    assert (protocol.name, protocol.deterministic) == (client.protocol, True)
-    assert prompt.messages == [{"role": "user", "content": "a text"}]
-    reply = protocol.read_reply(seen.reply)
-    assert (reply.output, reply.input_tokens) == ("[1 embedding of 8 dimensions]", tokens)
+        client.write_suite(project, provider.url)
+        project.case("a", input="a text", exact="8")
+        runs = [project.run(), project.run()]
+
+    assert ([run.code for run in runs], [seen.protocol for seen in provider.seen]) == ([0, 0], [client.protocol])
+    (step,) = runs[1].cases["a"]["steps"]
+    assert step["request"]["messages"] == [{"role": "user", "content": "a text"}]
+    assert (step["response"], step.get("input_tokens")) == ("[1 embedding of 8 dimensions]", tokens)
+
+
+@pytest.mark.parametrize(
+    ("name", "own_key", "variables"),
+    [
+        ("openai", "api_key=KEY", ["OPENAI_API_KEY"]),
+        ("anthropic", "api_key=KEY", ["ANTHROPIC_API_KEY"]),
+        ("google-genai", "api_key=KEY", ["GEMINI_API_KEY"]),
+        (
+            "boto3",
+            'aws_access_key_id="loopback", aws_secret_access_key=KEY',
+            ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
+        ),
+    ],
+)
+def test_a_fork_with_no_key_passes_while_every_call_is_cached(project, name, own_key, variables):
+    client, keys = BY_NAME[name], {variable: f"loopback-{n}-0123456789" for n, variable in enumerate(variables)}
+    with Provider(use_weather_tool) as provider:
+        client.write_suite(project, provider.url)
+        source = project.read(client.file).replace('os.environ["PROVIDER_KEY"]', "None")
+        project.write(client.file, source.replace(f"{own_key}, ", "").replace(f", {own_key}", ""))
+        del project.env["PROVIDER_KEY"]
+        write_cases(project)
+        assert project.run(env=keys).code == 0
+        provider.answer = lambda seen: Failure(401, "bad key")
+
+        # GitHub gives a fork each secret as an empty variable.
+        for env in ({}, dict.fromkeys(keys, "")):
+            fork = project.run(env=env)
+            assert (fork.code, len(provider.seen)) == (0, 4), fork.text
+
+        project.case("new", input="And in Rome?", exact="It is sunny in Rome.")
+        fork = project.run()
+        assert (fork.statuses["Paris"], variables[0] in fork.cases["new"]["error"]) == ("pass", True), fork.text

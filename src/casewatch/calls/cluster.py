@@ -1,10 +1,12 @@
 """`--dask`: a system's calls, made on the workers of a Dask cluster.
 
-Whole answers are cached here. An application's own calls to models are cached where it runs, on each worker.
+Whole answers are cached here. An application's own calls to models are cached where it runs, on each worker, so a
+trial goes back to the worker that made its calls.
 """
 
 import asyncio
 import os
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,15 +15,17 @@ import msgspec
 from msgspec.structs import replace
 
 from casewatch import __version__
+from casewatch.calls.cache import Cache
 from casewatch.calls.context import CallContext
 from casewatch.calls.fingerprint import differences, fingerprint, hash_parts
 from casewatch.calls.gateway.application import Application
+from casewatch.calls.reuse import make_key
 from casewatch.core.errors import UsageError
 from casewatch.core.model import Reply, Request, Step, Suite
 from casewatch.core.project import find_project
 from casewatch.core.redaction import redact, redacted
 from casewatch.core.settings import SuiteFile
-from casewatch.core.values import encode, numeral
+from casewatch.core.values import digest, encode, numeral
 from casewatch.core.words import some
 from casewatch.systems import CallError, Connection, Fault, call_once, connect
 
@@ -47,6 +51,7 @@ class _Outcome(msgspec.Struct):
     steps: tuple[Step, ...] = ()  # of a trial that failed
     log: str | None = None
     counted: list[Step] = []  # all that the worker has finished since its last outcome
+    cache: str = ""  # the name of the worker's
 
 
 class Cluster:
@@ -59,7 +64,8 @@ class Cluster:
         except ImportError:
             raise UsageError("--dask needs Dask; in the environment of casewatch: pip install distributed") from None
         self._address, self._dask = context.dask, distributed
-        self._on_step = on_step
+        self._on_step, self._context, self._name = on_step, context, system.name
+        self._caches: dict[str, str] = {}  # the name of each worker's, by its address
         self._token = os.urandom(8).hex()
         parts = hash_parts(settings, system, context.project)
         self._plan = _Assignment(self._token, __version__, suite.name, suite.settings, parts, context.fresh)
@@ -75,11 +81,12 @@ class Cluster:
                 suite = replace(self._plan.suite, requests_per_minute=rate / max(len(await self._client.nthreads()), 1))
                 self._plan = replace(self._plan, suite=suite)
             self._assignment = encode(self._plan)
-            refusals = await self._client.run(_refusal, self._assignment)
+            greetings = await self._client.run(_greet, self._assignment)
         except Exception as error:  # Dask passes on whatever a worker raised
             message = f"cannot use the Dask cluster at {self._address}, whose workers need casewatch: {error}"
             raise CallError(message, "fatal") from None
-        for worker, refusal in refusals.items():
+        for worker, (cache, refusal) in greetings.items():
+            self._caches[worker] = cache
             if refusal:
                 raise CallError(f"the Dask worker {worker} is refused: {refusal}", "fatal")
 
@@ -87,24 +94,46 @@ class Cluster:
         """The worker keeps the time, so that waiting in Dask's queue is neither latency nor a timeout."""
         self._joining = self._joining or asyncio.create_task(self._join())
         await asyncio.shield(self._joining)
-        future = self._client.submit(_answer, self._assignment, encode(request), pure=False)
-        result, alone = asyncio.ensure_future(self._result(future)), 0
-        try:
-            while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
-                with suppress(OSError):  # a scheduler that is gone ends the wait by itself
-                    alone = 0 if await self._client.nthreads() else alone + _POLL_SECONDS
-                if alone >= _NO_WORKER_SECONDS:
-                    raise CallError(f"the Dask cluster has had no worker for {_NO_WORKER_SECONDS} s", "fatal")
-        finally:
-            result.cancel()
-        outcome = msgspec.json.decode(result.result(), type=_Outcome)
-        for step in outcome.counted:
-            self._on_step(step)
+        place = f"worker {make_key(self._plan.name, request.id, request.trial)}"
+        home = self._context.cache.get(place) if self._plan.suite.system.is_captured else None
+        while not (outcome := await self._submit(request, home)):
+            pass
+        if outcome.counted and outcome.cache.encode() != home:
+            self._context.cache.put(place, outcome.cache.encode(), cheap=True)
+        self._count(outcome)
         if outcome.reply is None:
             failure = CallError(outcome.error, outcome.fault, outcome.retry_after)
             failure.steps, failure.log = outcome.steps, outcome.log
             raise failure
         return outcome.reply
+
+    async def _submit(self, request: Request, home: bytes | None) -> _Outcome | None:
+        """To a worker that has the cache named `home`, if there is one. None if the last of those has gone."""
+        wanted = [worker for worker, cache in self._caches.items() if cache.encode() == home]
+        future = self._client.submit(_answer, self._assignment, encode(request), pure=False, workers=wanted or None)
+        result, alone = asyncio.ensure_future(self._result(future)), 0
+        try:
+            while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
+                with suppress(OSError):  # a scheduler that is gone ends the wait by itself
+                    living = await self._client.nthreads()
+                    alone = 0 if living else alone + _POLL_SECONDS
+                    self._caches = {worker: cache for worker, cache in self._caches.items() if worker in living}
+                if wanted and self._caches.keys().isdisjoint(wanted):
+                    return None
+                if alone >= _NO_WORKER_SECONDS:
+                    raise CallError(f"the Dask cluster has had no worker for {_NO_WORKER_SECONDS} s", "fatal")
+        finally:
+            result.cancel()
+        return msgspec.json.decode(result.result(), type=_Outcome)
+
+    def _count(self, outcome: _Outcome) -> None:
+        for step in outcome.counted:
+            self._on_step(step)
+        if budget := self._context.budget:
+            # The caller charges a reply's own steps. Those of a failed trial, or of an import, were paid for too.
+            own = outcome.reply.steps if outcome.reply else ()
+            if rest := [step.cost for step in outcome.counted if step.is_paid and step not in own]:
+                budget.charge(self._name, None if None in rest else sum(filter(None, rest)))
 
     async def _result(self, future: Any) -> bytes:
         try:
@@ -131,6 +160,7 @@ class _Worker:
             raise UsageError(f"it has casewatch {__version__}, not {given.version}")
         settings, self.timeout = given.suite.system, given.suite.timeout
         self.name, self.context = given.name, CallContext(find_project(), given.fresh)
+        self.cache_name = _name_cache(self.context.cache) if settings.is_captured else ""
         self.steps: list[Step] = []
         self.app = (
             Application(given.name, given.suite, self.context, self.steps.append) if settings.is_captured else None
@@ -146,8 +176,13 @@ class _Worker:
             outcome = _Outcome(reply)
         except CallError as error:
             outcome = _Outcome(None, redact(str(error)), error.fault, error.retry_after, error.steps, error.log)
-        outcome.counted, self.steps[:] = self.steps[:], []
+        outcome.cache, outcome.counted, self.steps[:] = self.cache_name, self.steps[:], []
         return redacted(outcome, keep=("output",))  # a worker's secrets are not known where the reports are made
+
+
+def _name_cache(cache: Cache) -> str:
+    """A worker's address is new each time it starts, and several workers may share one cache."""
+    return digest(socket.gethostname(), str(cache.folder.resolve()))
 
 
 _workers: dict[str, _Worker] = {}
@@ -161,12 +196,12 @@ def _find_worker(assignment: bytes) -> _Worker:
     return _workers[given.token]
 
 
-async def _refusal(assignment: bytes) -> str | None:
+async def _greet(assignment: bytes) -> tuple[str, str | None]:
+    """The name of this worker's cache, or why the worker is refused."""
     try:
-        _find_worker(assignment)
+        return _find_worker(assignment).cache_name, None
     except UsageError as error:
-        return str(error)
-    return None
+        return "", str(error)
 
 
 async def _answer(assignment: bytes, request: bytes) -> bytes:

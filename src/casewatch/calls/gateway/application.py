@@ -6,17 +6,18 @@ import importlib
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
 from casewatch.calls.context import CallContext
-from casewatch.calls.gateway.credentials import STAND_IN
+from casewatch.calls.gateway.credentials import STAND_IN, read_credentials
 from casewatch.calls.gateway.model_calls import ModelCalls
 from casewatch.calls.gateway.trace import Trace
 from casewatch.core.model import Reply, Request, Step
+from casewatch.core.redaction import remember_url
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import as_text
 from casewatch.systems import CallError, NotCalled, call_once, connect
@@ -51,7 +52,7 @@ class Channel:
         if self._trial and ticket in (None, self._trial.ticket):
             return self._trial
         if self._trial:  # from a thread that an earlier trial started
-            self._trial.strays = self._trial.strays or Trace("", 0)
+            self._trial.strays = self._trial.strays or Trace("", self._trial.trial)
             return self._trial.strays
         if ticket or self._has_begun:
             return Trace("", 0)
@@ -142,7 +143,9 @@ class Application:
         assert self._listener
         try:
             module = await asyncio.to_thread(importlib.import_module, "casewatch.calls.gateway.server")
-            server: Server = module.Server(self._listener, self._env, self.channels.__contains__, self._serve)
+            server: Server = module.Server(
+                self._listener, self._env, self.channels.__contains__, self._serve, self._note_fault
+            )
             await server.start()
         except Exception:
             self._listener.close()  # or the application would wait for ever
@@ -161,11 +164,12 @@ class Application:
         try:
             await asyncio.shield(task)
         finally:
-            if exchange.response is None:
+            if exchange.is_awaited:
                 task.cancel()
 
     async def _answer(self, trace: Trace, exchange: "Exchange") -> None:
         try:
+            remember_url(exchange.headers.get("x-casewatch-proxy", ""))  # also on a run that never uses the proxy
             if not (asked := self.calls.recognise(exchange)):
                 await _pass_on(exchange, self._context.dry)
                 return
@@ -177,10 +181,12 @@ class Application:
             finally:
                 trace.in_gateway.stop()
         except Exception as error:
-            trace.refusal = trace.refusal or (
-                error if isinstance(error, CallError) else CallError(_gateway_fault(error))
-            )
+            _refuse(trace, error)
             exchange.refuse(str(trace.refusal))
+
+    def _note_fault(self, secret: str, headers: Mapping[str, str], error: Exception) -> None:
+        if channel := self.channels.get(secret):
+            _refuse(channel.find_trace(headers.get("x-casewatch-ticket")), error)
 
     async def close(self) -> None:
         await self.connection.close()
@@ -193,8 +199,13 @@ class Application:
             self._listener.close()
 
 
+def _refuse(trace: Trace, error: Exception) -> None:
+    trace.refusal = trace.refusal or (error if isinstance(error, CallError) else CallError(_gateway_fault(error)))
+
+
 async def _pass_on(exchange: "Exchange", dry: bool) -> None:
     """What is no model call goes where it went, and is never cached."""
+    read_credentials(exchange.headers, exchange.url.query)
     if dry and exchange.method != "GET":
         raise NotCalled("it makes a request that is never cached")
     try:

@@ -15,9 +15,10 @@ from casewatch.calls.cost import load_prices, price_reply
 from casewatch.calls.gateway.credentials import STAND_IN, KeyVariables, read_credentials
 from casewatch.calls.gateway.requests import RequestLog, describe_request, make_request_key
 from casewatch.calls.gateway.trace import Call, Trace
+from casewatch.calls.gateway.vectors import read_direction
 from casewatch.calls.reuse import make_key
 from casewatch.core.model import Reply, Step
-from casewatch.core.redaction import excerpt
+from casewatch.core.redaction import excerpt, redacted
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json, digest, encode
 from casewatch.systems import CallError, NotCalled, web
@@ -31,6 +32,7 @@ _DECLINED = re.compile(
     r"content_filter|content_policy|invalid_prompt|flagged|(cyber|bio)_policy|context.(length|size|window)|too long"
 )
 _FORGOTTEN = re.compile(r"not.found|expired", re.IGNORECASE)
+_HELD_BACK = "it was still waiting for the rate limit, the budget or an equal request"
 
 
 class _Stored(msgspec.Struct, gc=False):
@@ -39,6 +41,7 @@ class _Stored(msgspec.Struct, gc=False):
     body: str  # each byte as one character, since some streams are binary
     reply: Reply
     added_ms: float
+    direction: str = ""  # of an embedding
 
 
 class _Asked(NamedTuple):
@@ -56,7 +59,7 @@ class ModelCalls:
         self._context, self._on_step = context, on_step
         self._ignore = [re.compile(pattern) for pattern in settings.system.ignore]
         self.keys = KeyVariables(context.cache, name, context.project.env)
-        self.log = RequestLog(context.cache, name)
+        self.log = RequestLog(context.cache, name, self._ignore)
         self.swapped: set[str] = set()
         self.attempts = 0
 
@@ -87,7 +90,6 @@ class ModelCalls:
         key = make_key(request) if asked.protocol.deterministic else make_key(trace.case, trace.trial, request, number)
         call = Call(describe_request(asked.prompt, str(exchange.url.origin()), self._ignore), key)
         trace.calls.append(call)
-        answered = _count_answered(trace)
         try:
             while (running := replies.in_flight.get(key)) is not None:
                 await asyncio.shield(running)
@@ -104,8 +106,9 @@ class ModelCalls:
             trace.calls.remove(call)
             raise
         except asyncio.CancelledError:
-            call.overtaken = _count_answered(trace) > answered
-            self._fail(call, CallError(f"{call.step.server} had not answered when the application gave up", "busy"))
+            call.overtaken = trace.is_overtaken(call)
+            why = f"{call.step.server} had not answered" if exchange.is_sent else _HELD_BACK
+            self._fail(call, CallError(f"{why} when the application gave up", "busy"))
             raise
         except CallError as error:
             self._fail(call, error)
@@ -128,7 +131,7 @@ class ModelCalls:
                     raise NotCalled(str(error)) from None
                 await limiter.wait_turn()
             self._context.replies.note_sent(call.key)
-            self.log.note_miss(trace, call.step)
+            self.log.note_miss(trace, call.step, asked.body)
             response, latency_ms = await self._forward(trace, call, exchange)
             if response.status == 429:
                 limiter.throttled()
@@ -142,10 +145,12 @@ class ModelCalls:
                 reply = price_reply(reply, None, asked.prompt.model, call.step.server)
             content_type = response.headers.get("content-type", "application/json")
             stored = _Stored(round(time.time(), 3), content_type, response.body.decode("latin-1"), reply, call.added_ms)
-            if whole:
-                self._context.replies.store(call.key, stored)
-            else:
+            if asked.protocol.deterministic:
+                stored.direction = read_direction(response.body)
+            if not whole:
                 call.step = replace(call.step, unread=True)
+            elif not _splits_secret(reply, response.body):
+                self._context.replies.store(call.key, stored)
             self._finish(call, stored, cached=False)
             if budget:
                 budget.charge(name, call.step.cost)
@@ -171,6 +176,7 @@ class ModelCalls:
         hint = ""
         if response.status in (400, 401, 403) and self.keys.missing:
             hint = f'; {", ".join(self.keys.missing)} is not set, so "{STAND_IN}" was sent; set it, or put it in .env'
+            hint += " (if the application no longer takes its key from there, clear the cache)"
         error = web.status_error(response, call.step.server, hint, fatal=())
         if response.status in (400, 403, 413, 422) and _DECLINED.search(response.text):
             call.step = replace(call.step, error=str(error))
@@ -187,11 +193,11 @@ class ModelCalls:
 
     def _finish(self, call: Call, stored: _Stored, cached: bool) -> None:
         reply = price_reply(stored.reply, self._system.price) if self._system.price else stored.reply
-        call.added_ms = stored.added_ms
+        call.added_ms, call.answered = stored.added_ms, time.monotonic()
         call.step = replace(
             call.step,
             response=reply.output,
-            response_hash=digest(reply.output, [(one.name, one.args) for one in reply.tool_calls]),
+            response_hash=digest(reply.output + stored.direction, [(one.name, one.args) for one in reply.tool_calls]),
             tool_calls=reply.tool_calls,
             served_as=reply.model,
             input_tokens=reply.input_tokens,
@@ -204,8 +210,13 @@ class ModelCalls:
         self._on_step(call.step)
 
 
-def _count_answered(trace: Trace) -> int:
-    return sum(bool(call.step.response_hash) for call in trace.calls)
+def _splits_secret(reply: Reply, body: bytes) -> bool:
+    """The cache takes a secret out only where it stands whole, and a stream gives it in pieces."""
+    if redacted(reply) is reply:
+        return False
+    with suppress(msgspec.DecodeError, UnicodeError):
+        return not isinstance(msgspec.json.decode(body), dict)
+    return True
 
 
 def _read_reply(protocol: Protocol, response: web.Response, server: str) -> tuple[Reply, bool]:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # Most headers name the SDK, the attempt or a trace. These can choose what answers.
 _STEERING = re.compile(r"(?i)anthropic-version|beta|model|deployment|provider|config|route|guardrail|prompt")
+# No part of a step, but part of the key, since a server may route or remember by them.
+_LABELS = ("user", "safety_identifier", "metadata", "requestMetadata", "labels", "session_id")
 _MOST_LOOKS = 20  # misses that are searched for text that changes in every run
 
 
@@ -77,8 +79,8 @@ def find_request(cache: Cache, wanted_hash: str) -> Step | None:
 class RequestLog:
     """The requests that missed the cache, and for each place in a case the last that did."""
 
-    def __init__(self, cache: Cache, label: str) -> None:
-        self._cache, self._label = cache, label
+    def __init__(self, cache: Cache, label: str, ignore: Sequence[re.Pattern[str]]) -> None:
+        self._cache, self._label, self._ignore = cache, label, ignore
         self._instructions: set[str] = set()
         self._looks = 0
         self.advice: str | None = None
@@ -90,17 +92,28 @@ class RequestLog:
         found = self._cache.get(self._place(trace))
         return find_request(self._cache, found.decode(errors="replace")) if found else None
 
-    def note_miss(self, trace: Trace, step: Step) -> None:
+    def note_miss(self, trace: Trace, step: Step, body: Json) -> None:
         self._cache.put(f"request {step.request_hash}", data := encode(step), cheap=True)
         if step.instructions_hash not in self._instructions:
             self._instructions.add(step.instructions_hash)
             self._cache.put(f"request {step.instructions_hash}", data, cheap=True)
         if trace.trial:
             return
+        labels = {name: body[name] for name in _LABELS if body.get(name)}
         if not self.advice and self._looks < _MOST_LOOKS and (last := self._last(trace)):
             self._looks += 1
             self.advice = _advise(last, step)
+            if labels and last.request_hash == step.request_hash:
+                self.advice = self._advise_on_labels(trace, labels)
+        if labels:
+            self._cache.put(f"{self._place(trace)} labels", encode(labels), cheap=True)
         self._cache.put(self._place(trace), step.request_hash.encode(), cheap=True)
+
+    def _advise_on_labels(self, trace: Trace, labels: Json) -> str | None:
+        with suppress(msgspec.DecodeError):
+            last = msgspec.json.decode(self._cache.get(f"{self._place(trace)} labels") or b"")
+            return _suggest_ignore(_mask(last, self._ignore), _mask(labels, self._ignore))
+        return None
 
     def explain_miss(self, trace: Trace, step: Step) -> str:
         last, name = self._last(trace), f"step {len(trace.calls)}"
@@ -111,7 +124,11 @@ class RequestLog:
 
 
 def _advise(last: Step, step: Step) -> str | None:
-    if last.request_hash == step.request_hash or not (found := find_changing_text(last.request, step.request)):
+    return None if last.request_hash == step.request_hash else _suggest_ignore(last.request, step.request)
+
+
+def _suggest_ignore(old: Json, new: Json) -> str | None:
+    if not (found := find_changing_text(old, new)):
         return None
     was, now, patterns = found
     line = ", ".join("'" + pattern.replace("'", "''") + "'" for pattern in patterns)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from urllib.parse import unquote
@@ -18,6 +19,7 @@ from casewatch.systems import CallError, web
 _NOT_PASSED = {"connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding", "accept-encoding"}
 _NOT_PASSED |= {"expect", "proxy-authorization", "proxy-connection"}
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_STALL_SECONDS = 1
 _QUIET = logging.Logger("gateway", logging.CRITICAL)
 
 
@@ -28,6 +30,14 @@ class Exchange:
         self._request, self._owner = request, owner
         self.method, self.url, self.body, self.headers = request.method, url, body, request.headers
         self.response: server.StreamResponse | None = None
+        self.is_sent = False
+        self._passed_at: float | None = None  # the latest piece of a reply that is still coming
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether an application that hangs up now has waited in vain, and not just read all that it wants."""
+        stalled = self._passed_at is not None and time.monotonic() - self._passed_at > _STALL_SECONDS
+        return self.response is None or stalled
 
     def reply(self, body: bytes, content_type: str, status: int = 200) -> None:
         headers = {"content-type": content_type, "x-should-retry": "false"}
@@ -56,20 +66,30 @@ class Exchange:
             and not key.startswith("x-casewatch-")
             and (key, value) != ("host", self._owner.address)
         ]
-        received = bytearray()
+        received, self.is_sent = bytearray(), True
         async with self._owner.route(self.url, self.headers).open(self.method, self.url, headers, self.body) as reply:
             passed = [(name, value) for name, value in reply.headers.items() if name.lower() not in _NOT_PASSED]
             self.response = response = server.StreamResponse(status=reply.status, headers=passed)
             # An application that stops reading has still paid for the whole, so that is read to its end.
             with suppress(ConnectionError):
                 await response.prepare(self._request)
+            self._passed_at = time.monotonic()
             while chunk := await reply.content.readany():
                 received += chunk
                 if len(received) > limits.MODEL_CALL_BYTES:
                     raise CallError(f"the reply is over the limit of {limits.MODEL_CALL_BYTES // limits.MIB} MiB")
                 with suppress(ConnectionError):
                     await response.write(chunk)
+                self._passed_at = time.monotonic()
+            self._passed_at = None
             return web.Response(reply.status, reply.headers, bytes(received))
+
+
+async def _read_body(request: server.BaseRequest) -> bytes:
+    try:
+        return await request.clone(client_max_size=limits.MODEL_CALL_BYTES).read()
+    except server.HTTPRequestEntityTooLarge:
+        raise CallError(f"a request is over the limit of {limits.MODEL_CALL_BYTES // limits.MIB} MiB") from None
 
 
 class Server:
@@ -79,9 +99,10 @@ class Server:
         env: Mapping[str, str],
         admits: Callable[[str], bool],
         serve: Callable[[str, Exchange], Awaitable[None]],
+        on_fault: Callable[[str, Mapping[str, str], Exception], None],
     ) -> None:
-        """`admits` and `serve` are given the secret of the request's channel."""
-        self._listener, self._admits, self._serve = listener, admits, serve
+        """`admits`, `serve` and `on_fault` are given the secret of the request's channel."""
+        self._listener, self._admits, self._serve, self._on_fault = listener, admits, serve, on_fault
         self.address = f"127.0.0.1:{listener.getsockname()[1]}"
         self._authorities = tuple(env[name] for name in _CA_VARIABLES if env.get(name))
         self._routes: dict[tuple[str | None, ...], web.Poster] = {}
@@ -104,8 +125,13 @@ class Server:
                 raise ValueError
         except ValueError:
             return server.Response(status=400, text="Write the URL as $CASEWATCH_GATEWAY/https/HOST/PATH.")
-        body = await request.clone(client_max_size=limits.MODEL_CALL_BYTES).read()
-        await self._serve(secret, exchange := Exchange(request, url, body, self))
+        try:
+            await self._serve(secret, exchange := Exchange(request, url, await _read_body(request), self))
+        except ConnectionError:  # the application left before it had sent its request
+            raise
+        except Exception as error:  # which the application may hide behind an apology
+            self._on_fault(secret, request.headers, error)
+            return server.Response(status=400, text="casewatch's gateway could not take this request.")
         return server.Response(status=502) if exchange.response is None else exchange.response
 
     def route(self, url: URL, headers: Mapping[str, str]) -> web.Poster:

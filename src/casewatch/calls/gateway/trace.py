@@ -6,10 +6,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from casewatch.core.model import Step
 from casewatch.systems import CallError
+
+_AT_ONCE = 0.5  # seconds; no application expects a model to answer sooner
 
 
 class Stopwatch:
@@ -38,6 +40,8 @@ class Call:
     added_ms: float = 0.0  # to the trial's latency, when it was first made
     failure: CallError | None = None  # of a kind that the application cannot be judged on
     overtaken: bool = False  # the application left it after another call was answered, so not for lack of patience
+    began: float = field(default_factory=time.monotonic)
+    answered: float | None = None
 
 
 class Trace:
@@ -63,6 +67,11 @@ class Trace:
     def return_number(self, request: str, number: int) -> None:
         """A failure keeps no number, or the answer to its retry would not be found next time."""
         self._numbers[request].discard(number)
+
+    def is_overtaken(self, call: Call) -> bool:
+        """For a call that is left now. Its rival may have come from the cache just before this one was sent."""
+        since = call.began - (_AT_ONCE if time.monotonic() - call.began < _AT_ONCE else 0)
+        return any(other.answered and other.answered > since for other in self.calls)
 
     def set_deadline(self, deadline: asyncio.Timeout) -> None:
         self._deadline = deadline
