@@ -85,15 +85,15 @@ def test_an_applications_calls_are_cached_on_the_workers_and_counted_here(projec
         return done
 
     with cluster(copies, project.env) as (address, workers):
+        # The first trial is then cached, and says nothing of what the others cost.
+        assert [run("s/c0").code, run("--max-cost", "3").json["calls"]["model"]] == [0, 2]
         runs = [run(), run("--concurrency", "1"), run("--fresh")]
-        assert [(one.code, one.json["calls"]["model"]) for one in runs] == [(0, 16), (0, 0), (0, 16)]
+        assert [(one.code, one.json["calls"]["model"]) for one in runs] == [(0, 12), (0, 0), (0, 16)]
         assert [(step["model"], step["cached"]) for step in runs[1].cases["c1"]["steps"]] == [
             ("small", True),
             ("large", True),
         ]
 
-        stopped = run("--fresh", "--max-cost", "5")
-        assert (stopped.code, stopped.json["calls"]["model"]) == (3, 4)
         server.answer = lambda seen: "no such topic"  # so each trial pays for one step, and then fails
         assert run("--fresh", "--max-cost", "3").json["calls"]["model"] == 3
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 from apps import APP, KEY
 from model_server import Raw, completion
-from provider import Provider, Turn
+from provider import Failure, Provider, Turn
 
 ASK = (
     APP.partition("def answer")[0]
@@ -75,6 +75,13 @@ def test_a_stream_that_stalls_until_the_application_gives_up_is_an_outage(projec
         (case,) = json.loads(process.communicate()[0])["suites"][0]["cases"]
 
     assert (case["status"], "when the application gave up" in str(case["error"])) == ("error", True)
+
+
+def test_an_outage_of_a_model_call_that_cannot_be_cached_is_an_error_too(project, provider):
+    post = "client.post('/responses', json={'model': 'm', 'input': q, 'conversation': 'c'}).is_success"
+    one_case(project, f"def answer(q): return 'ok' if {post} or {post} else 'Sorry'")
+    provider.answer = lambda seen: Failure(503) if len(provider.seen) <= 3 else "ok"
+    assert [project.run().statuses for _ in range(2)] == [{"a": "error"}, {"a": "pass"}]
 
 
 def test_a_key_that_a_stream_gives_in_pieces_is_not_kept(project, provider):

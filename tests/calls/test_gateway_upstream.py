@@ -12,6 +12,9 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 import pytest
 from apps import APP, write_app
 
+import casewatch
+from casewatch.systems import web
+
 pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="makes its certificate with openssl")
 PASSWORD = "proxy-pass-8675309"
 
@@ -78,3 +81,15 @@ def test_a_certificate_that_the_application_would_not_trust_is_refused(project, 
     write_app(project, server, cases=1)
     done = project.run(env={"OPENAI_BASE_URL": server.url.replace("http:", "https:")})
     assert (done.code, "cannot trust" in done.cases["c0"]["error"], server.seen) == (3, True, [])
+
+
+@pytest.mark.xfail(strict=True, reason="Poster does not yet take an empty proxy to mean none")
+def test_a_client_that_ignores_the_environments_proxy_is_not_sent_through_it(project, server, monkeypatch):
+    write_app(project, server, APP.replace("Client(", "Client(trust_env=False, "), cases=1, retries=0)
+    monkeypatch.delenv("CASEWATCH_CACHE_DIR", raising=False)
+    for name, value in (project.env | {"http_proxy": f"http://127.0.0.1:{server.server_port}", "no_proxy": ""}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(web, "is_loopback", lambda url: False)
+
+    assert casewatch.run(root=project.root).status == "PASS"
+    assert [seen.path for seen in server.seen] == ["/v1/chat/completions"] * 2  # a proxy is given the whole URL

@@ -5,6 +5,8 @@ from clients import CLIENTS, Client
 from clients.story import check_client, write_cases
 from provider import Failure, Provider, use_weather_tool
 
+from casewatch.calls.gateway.vectors import read_direction
+
 BY_NAME = {client.name: client for client in CLIENTS}
 
 
@@ -20,7 +22,7 @@ def test_a_tool_loop_pays_once_and_shows_its_steps(project, name):
         (Client("google-genai", "with_google.py", "embed", "gemini"), None),
         (Client("ollama", "with_ollama.py", "embed", "ollama"), 100),
     ],
-    ids=lambda value: getattr(value, "name", ""),
+    ids=["openai", "google-genai", "ollama"],
 )
 def test_an_embedding(project, client, tokens):
     with Provider() as provider:
@@ -29,6 +31,7 @@ def test_an_embedding(project, client, tokens):
         runs = [project.run(), project.run()]
 
     assert ([run.code for run in runs], [seen.protocol for seen in provider.seen]) == ([0, 0], [client.protocol])
+    assert len(read_direction(provider.seen[0].reply)) == 8
     (step,) = runs[1].cases["a"]["steps"]
     assert step["request"]["messages"] == [{"role": "user", "content": "a text"}]
     assert (step["response"], step.get("input_tokens")) == ("[1 embedding of 8 dimensions]", tokens)
@@ -46,6 +49,7 @@ def test_an_embedding(project, client, tokens):
             ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
         ),
     ],
+    ids=["openai", "anthropic", "google-genai", "boto3"],
 )
 def test_a_fork_with_no_key_passes_while_every_call_is_cached(project, name, own_key, variables):
     client, keys = BY_NAME[name], {variable: f"loopback-{n}-0123456789" for n, variable in enumerate(variables)}

@@ -8,7 +8,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import msgspec
@@ -26,7 +26,7 @@ from casewatch.core.project import find_project
 from casewatch.core.redaction import redact, redacted
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import digest, encode, numeral
-from casewatch.core.words import some
+from casewatch.core.words import dollars, some
 from casewatch.systems import CallError, Connection, Fault, call_once, connect
 
 _CONNECT_SECONDS = 10
@@ -66,6 +66,8 @@ class Cluster:
         self._address, self._dask = context.dask, distributed
         self._on_step, self._context, self._name = on_step, context, system.name
         self._caches: dict[str, str] = {}  # the name of each worker's, by its address
+        self._highest: float | None = None  # the most that a trial has paid
+        self._alone: asyncio.Lock | None = None  # while every trial has come from the cache
         self._token = os.urandom(8).hex()
         parts = hash_parts(settings, system, context.project)
         self._plan = _Assignment(self._token, __version__, suite.name, suite.settings, parts, context.fresh)
@@ -96,8 +98,10 @@ class Cluster:
         await asyncio.shield(self._joining)
         place = f"worker {make_key(self._plan.name, request.id, request.trial)}"
         home = self._context.cache.get(place) if self._plan.suite.system.is_captured else None
-        while not (outcome := await self._submit(request, home)):
-            pass
+        async with self._alone or nullcontext():
+            self._check_budget()
+            while not (outcome := await self._submit(request, home)):
+                pass
         if outcome.counted and outcome.cache.encode() != home:
             self._context.cache.put(place, outcome.cache.encode(), cheap=True)
         self._count(outcome)
@@ -126,10 +130,21 @@ class Cluster:
             result.cancel()
         return msgspec.json.decode(result.result(), type=_Outcome)
 
+    def _check_budget(self) -> None:
+        budget = self._context.budget
+        if budget and self._highest and budget.spent + self._highest > budget.limit + 1e-12:
+            raise CallError(f"the budget of {dollars(budget.limit)} (--max-cost) is used up", "unready")
+
     def _count(self, outcome: _Outcome) -> None:
         for step in outcome.counted:
             self._on_step(step)
         if budget := self._context.budget:
+            # A cached trial is free, so the budget lets all the others start. They go in turn until one has paid.
+            if any(step.is_paid for step in outcome.counted):
+                paid = sum(step.cost or 0 for step in outcome.counted if step.is_paid)
+                self._highest, self._alone = max(self._highest or 0, paid), None
+            elif outcome.counted and self._highest is None:
+                self._alone = self._alone or asyncio.Lock()
             # The caller charges a reply's own steps. Those of a failed trial, or of an import, were paid for too.
             own = outcome.reply.steps if outcome.reply else ()
             if rest := [step.cost for step in outcome.counted if step.is_paid and step not in own]:

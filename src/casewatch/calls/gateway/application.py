@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, cast
 from msgspec.structs import replace
 
 from casewatch.calls.context import CallContext
-from casewatch.calls.gateway.credentials import STAND_IN, read_credentials
+from casewatch.calls.gateway.credentials import STAND_IN
 from casewatch.calls.gateway.model_calls import ModelCalls
+from casewatch.calls.gateway.other_traffic import pass_on
 from casewatch.calls.gateway.trace import Trace
 from casewatch.core.model import Reply, Request, Step
 from casewatch.core.redaction import remember_url
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import as_text
-from casewatch.systems import CallError, NotCalled, call_once, connect
+from casewatch.systems import CallError, call_once, connect
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange, Server
@@ -171,7 +172,7 @@ class Application:
         try:
             remember_url(exchange.headers.get("x-casewatch-proxy", ""))  # also on a run that never uses the proxy
             if not (asked := self.calls.recognise(exchange)):
-                await _pass_on(exchange, self._context.dry)
+                await pass_on(trace, exchange, self._context.dry)
                 return
             if self._context.budget:
                 self._context.budget.exempt(self.connection.name)
@@ -201,17 +202,6 @@ class Application:
 
 def _refuse(trace: Trace, error: Exception) -> None:
     trace.refusal = trace.refusal or (error if isinstance(error, CallError) else CallError(_gateway_fault(error)))
-
-
-async def _pass_on(exchange: "Exchange", dry: bool) -> None:
-    """What is no model call goes where it went, and is never cached."""
-    read_credentials(exchange.headers, exchange.url.query)
-    if dry and exchange.method != "GET":
-        raise NotCalled("it makes a request that is never cached")
-    try:
-        await exchange.forward()
-    except CallError:
-        exchange.break_off()
 
 
 async def _cancel(tasks: set[asyncio.Task[None]]) -> None:

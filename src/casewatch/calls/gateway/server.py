@@ -136,7 +136,10 @@ class Server:
 
     def route(self, url: URL, headers: Mapping[str, str]) -> web.Poster:
         """The way that the application's own client would have taken."""
-        key = origin, proxy, own = str(url.origin()), headers.get("x-casewatch-proxy"), headers.get("x-casewatch-ca")
+        # A request that a hook turned keeps its own Host. If it names no proxy, its client would have used none.
+        proxy = headers.get("x-casewatch-proxy", None if headers.get("host") == self.address else "")
+        origin, own = str(url.origin()), headers.get("x-casewatch-ca")
+        key = origin, proxy, own
         if key not in self._routes:
             self._routes[key] = web.Poster(origin, proxy, (*self._authorities, *([unquote(own)] if own else [])))
         return self._routes[key]

@@ -52,6 +52,7 @@ class Trace:
         self.running: set[asyncio.Task[None]] = set()
         self.strays: Trace | None = None  # calls that its process made meanwhile, for earlier trials
         self.refusal: CallError | None = None  # ours: the budget, a dry run, or a fault in the gateway
+        self.other_failures: dict[str, CallError] = {}  # by URL, of model calls that are no steps
         self.forgotten = False  # the provider no longer knows an id that a cached reply handed out
         self.in_gateway, self.at_provider = Stopwatch(), Stopwatch()
         self._deadline: asyncio.Timeout | None = None
@@ -110,7 +111,7 @@ class Trace:
             later = (other.step for other in self.calls[number + 1 :] if not other.step.error)
             if call.failure and not call.overtaken and not any(_stands_in(step, call.step) for step in later):
                 return call.failure
-        return None
+        return next(iter(self.other_failures.values()), None)
 
 
 def _stands_in(later: Step, failed: Step) -> bool:

@@ -83,7 +83,7 @@ function turn(input, init) {
     if (!isAddressed && !NAMES_MODEL.test(url.pathname) && !(await namesModel(request, init?.body))) return null;
     const headers = new Headers(init?.headers ?? request?.headers);
     const caFile = url.protocol === "https:" && process.env.NODE_EXTRA_CA_CERTS;
-    if (proxy) headers.set("x-casewatch-proxy", proxy);
+    if (proxy || !isAddressed) headers.set("x-casewatch-proxy", proxy ?? "");
     if (caFile) headers.set("x-casewatch-ca", encodeURIComponent(require("node:path").resolve(caFile)));
     const options = { ...init, headers };
     if (own || proxy || dispatcher !== shared) options.dispatcher = dispatcher;
