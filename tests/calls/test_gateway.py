@@ -138,7 +138,7 @@ def test_a_trial_that_meets_an_outage_is_tried_again(project, server):
 
 @pytest.mark.parametrize(
     ("again", "status"),
-    [("ask('Quote', q)", "pass"), ("ask('Be brief', q, 'backup')", "pass"), ("ask('Next step', q)", "error")],
+    [("ask('Quote', q)", "pass"), ("ask('Quote', q, 'backup')", "pass"), ("ask('Next step', q, 'large')", "error")],
 )
 def test_a_retry_or_a_fallback_is_no_error_but_a_skipped_step_is(project, server, again, status):
     one_case(
@@ -147,7 +147,7 @@ def test_a_retry_or_a_fallback_is_no_error_but_a_skipped_step_is(project, server
     server.answer = lambda seen: DOWN if len(server.seen) == 1 else model(seen)
 
     assert project.run().statuses == {"a": status}
-    if "Quote" in again:
+    if again == "ask('Quote', q)":
         assert paid(project) == 0
 
 

@@ -47,7 +47,10 @@ class Caller:
         self.connection = self.application.connection if self.application else connect(settings, context.project)
         self.parts = fingerprint(settings, self.connection, context.project)
         self._code = digest(self.parts) if self.parts and not settings.replay else None
-        self.retries = RetryPolicy(context.limiter(self.connection.endpoint, suite.settings), suite.settings)
+        limits = suite.settings
+        if self.application and self.application.calls_models:  # the rate is for those, and cached ones need none
+            limits = replace(limits, requests_per_minute=None)
+        self.retries = RetryPolicy(context.limiter(self.connection.endpoint, limits), limits)
         self._label = f"{suite.name} {role if settings in (suite.settings.system, suite.settings.grader) else 'checks'}"
         self._meter = Meter()
         self.running: dict[object, float] = {}  # when each call in flight began
@@ -211,14 +214,16 @@ class Caller:
             self._meter.count_paid(reply)
         elif self._cluster:
             reply = replace(reply, cost=_total([step for step in reply.steps if step.is_paid], "cost"))
-        if self._context.budget and (self._cluster or not (reply.steps or self._may_be_free(reply))):
+        if self._context.budget and (bool(self._cluster) if reply.steps else not self._may_be_free(reply)):
             self._context.budget.charge(self.connection.name, reply.cost)
         return whole
 
     def _may_be_free(self, reply: Reply) -> bool:
         """An application may answer some cases without a model. If it answers all so, its calls are unseen."""
         app = self.application
-        return bool(app and reply.cost is None and (app.calls_models or self._meter.calls < _BLIND_TRIALS))
+        return bool(
+            app and reply.cost is None and (app.calls_models or self._models or self._meter.calls < _BLIND_TRIALS)
+        )
 
     def _count_step(self, step: Step) -> None:
         self._models[step.model].count_step(step)

@@ -84,8 +84,8 @@ class Budget:
         if name in self._exempt:
             return
         if self._unpriced:
-            message = f"--max-cost cannot be kept, as the cost of {self._unpriced} is unknown; set its `price`"
-            raise CallError(f"{message} in _suite.yaml ({{input: 0, output: 0}} if it is free)", "fatal")
+            fix = "set its `price` in _suite.yaml ({input: 0, output: 0} if it is free); a stream needs `include_usage`"
+            raise CallError(f"--max-cost cannot be kept, as the cost of {self._unpriced} is unknown; {fix}", "fatal")
         if not self._fits(name):
             raise CallError(f"the budget of {dollars(self.limit)} (--max-cost) is used up", "fatal")
         self._running[call] = name
@@ -101,7 +101,7 @@ class Budget:
         self._settled.set()
 
     def charge_unanswered(self, name: str) -> None:
-        """A call that timed out may be billed all the same, so it counts as the dearest so far."""
+        """A call that timed out may be billed all the same, so it counts as the most costly so far."""
         self.spent += self._highest.get(name, 0)
 
     def charge(self, name: str, cost: float | None) -> None:

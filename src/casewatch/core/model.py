@@ -94,6 +94,7 @@ class Request(Struct, frozen=True):
     trial: int = 0
     schema: Json = None  # the JSON Schema of the wanted reply, for systems that can enforce one
     session: str = ""  # new for each trial of each run, and so in no cache key
+    message: Json = None  # in a conversation, where `input` is all the messages so far: what is new
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
@@ -141,6 +142,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     output_tokens: int | None = None  # with thinking
     cost: float | None = None  # US dollars; None is unknown
     latency_ms: float | None = None
+    first_token_ms: float | None = None  # for a stream
     at: float = 0.0  # when it arrived, in seconds since 1970
     cached: bool = False
     steps: tuple[Step, ...] = ()

@@ -33,7 +33,20 @@ _ABOUT_A_SECRET = re.compile(r"_(UR[LI]|LINK|ENDPOINT|FILE|PATH|DIR|NAME|HEADER|
 _KEY_OF_DATA = re.compile(r"(^|_)(SORT|PARTITION|CACHE|PROMPT|TEXT|CONTENT|INPUT|OUTPUT|ROUTING|PROJECT|MEMORY)_KEY$")
 _NO_SECRET = re.compile(r"(^|_)(IDS?|SHA|HASH|MODEL|DEPLOYMENT|VERSION|NAME|BRANCH|REF|PATH|DIR|FILE|PWD)$|PUBLI[CS]")
 # What test databases and local servers are given. They guard nothing, and answers use some of these words.
-_STAND_INS = frozenset(("password", "postgres", "changeme", "not-needed", "placeholder", "disabled", "required"))
+_STAND_INS = frozenset(
+    (
+        "password",
+        "postgres",
+        "changeme",
+        "not-needed",
+        "placeholder",
+        "disabled",
+        "required",
+        "anything",
+        "whatever",
+        "lm-studio",
+    )
+)
 _SEALED = re.compile(rb"\x00([0-9a-f]{16})\x00")
 # Each way in which a secret may be written, with that as it stands in JSON. The longest come first, so that no secret
 # is cut by one that it contains.

@@ -116,7 +116,7 @@ class Poster:
         parts = urlsplit(self.origin)
         direct = is_loopback(url) or urllib.request.proxy_bypass(parts.netloc)
         proxies = {} if direct else urllib.request.getproxies()
-        proxy = proxy or proxies.get(parts.scheme) or proxies.get("all")
+        proxy = (proxies.get(parts.scheme) or proxies.get("all")) if proxy is None else proxy  # "" is for none
         if proxy:
             proxy = proxy if "://" in proxy else f"http://{proxy}"
             remember_url(proxy)

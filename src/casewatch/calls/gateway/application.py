@@ -8,7 +8,7 @@ import selectors
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -17,11 +17,13 @@ from msgspec.structs import replace
 from casewatch.calls.context import CallContext
 from casewatch.calls.gateway.credentials import STAND_IN
 from casewatch.calls.gateway.model_calls import ModelCalls
+from casewatch.calls.gateway.other_traffic import pass_on
 from casewatch.calls.gateway.trace import Trace
 from casewatch.core.model import Reply, Request, Step
+from casewatch.core.redaction import remember_url
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import as_text
-from casewatch.systems import CallError, NotCalled, OnReady, call_once, connect
+from casewatch.systems import CallError, OnReady, call_once, connect
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange, Server
@@ -54,7 +56,7 @@ class Channel:
         if self._trial and ticket in (None, self._trial.ticket):
             return self._trial
         if self._trial:  # from a thread that an earlier trial started
-            self._trial.strays = self._trial.strays or Trace("", 0)
+            self._trial.strays = self._trial.strays or Trace("", self._trial.trial)
             return self._trial.strays
         if ticket or self._has_begun:
             return Trace("", 0)
@@ -161,7 +163,9 @@ class Application:
         assert self._listener
         try:
             module = await asyncio.to_thread(importlib.import_module, "casewatch.calls.gateway.server")
-            server: Server = module.Server(self._listener, self._env, self.channels.__contains__, self._serve)
+            server: Server = module.Server(
+                self._listener, self._env, self.channels.__contains__, self._serve, self._note_fault
+            )
             self._came_up = time.monotonic(), self._has_request_waiting()
             await server.start()
         except Exception:
@@ -181,13 +185,14 @@ class Application:
         try:
             await asyncio.shield(task)
         finally:
-            if exchange.response is None:
+            if exchange.is_awaited:
                 task.cancel()
 
     async def _answer(self, trace: Trace, exchange: "Exchange") -> None:
         try:
+            remember_url(exchange.headers.get("x-casewatch-proxy", ""))  # also on a run that never uses the proxy
             if not (asked := self.calls.recognise(exchange)):
-                await _pass_on(exchange, self._context.dry)
+                await pass_on(trace, exchange, self._context.dry)
                 return
             if self._context.budget:
                 self._context.budget.exempt(self.connection.name)
@@ -197,10 +202,12 @@ class Application:
             finally:
                 trace.in_gateway.stop()
         except Exception as error:
-            trace.refusal = trace.refusal or (
-                error if isinstance(error, CallError) else CallError(_gateway_fault(error))
-            )
+            _refuse(trace, error)
             exchange.refuse(str(trace.refusal))
+
+    def _note_fault(self, secret: str, headers: Mapping[str, str], error: Exception) -> None:
+        if channel := self.channels.get(secret):
+            _refuse(channel.find_trace(headers.get("x-casewatch-ticket")), error)
 
     async def close(self) -> None:
         await self.connection.close()
@@ -213,14 +220,8 @@ class Application:
             self._listener.close()
 
 
-async def _pass_on(exchange: "Exchange", dry: bool) -> None:
-    """What is no model call goes where it went, and is never cached."""
-    if dry and exchange.method != "GET":
-        raise NotCalled("it makes a request that is never cached")
-    try:
-        await exchange.forward()
-    except CallError:
-        exchange.break_off()
+def _refuse(trace: Trace, error: Exception) -> None:
+    trace.refusal = trace.refusal or (error if isinstance(error, CallError) else CallError(_gateway_fault(error)))
 
 
 async def _cancel(tasks: set[asyncio.Task[None]]) -> None:

@@ -6,10 +6,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from casewatch.core.model import Step
 from casewatch.systems import CallError
+
+_AT_ONCE = 0.5  # seconds; no application expects a model to answer sooner
 
 
 class Stopwatch:
@@ -38,6 +40,8 @@ class Call:
     added_ms: float = 0.0  # to the trial's latency, when it was first made
     failure: CallError | None = None  # of a kind that the application cannot be judged on
     overtaken: bool = False  # the application left it after another call was answered, so not for lack of patience
+    began: float = field(default_factory=time.monotonic)
+    answered: float | None = None
 
 
 class Trace:
@@ -48,6 +52,7 @@ class Trace:
         self.running: set[asyncio.Task[None]] = set()
         self.strays: Trace | None = None  # calls that its process made meanwhile, for earlier trials
         self.refusal: CallError | None = None  # ours: the budget, a dry run, or a fault in the gateway
+        self.other_failures: dict[str, CallError] = {}  # by URL, of model calls that are no steps
         self.forgotten = False  # the provider no longer knows an id that a cached reply handed out
         self.in_gateway, self.at_provider = Stopwatch(), Stopwatch()
         self._deadline: asyncio.Timeout | None = None
@@ -63,6 +68,11 @@ class Trace:
     def return_number(self, request: str, number: int) -> None:
         """A failure keeps no number, or the answer to its retry would not be found next time."""
         self._numbers[request].discard(number)
+
+    def is_overtaken(self, call: Call) -> bool:
+        """For a call that is left now. Its rival may have come from the cache just before this one was sent."""
+        since = call.began - (_AT_ONCE if time.monotonic() - call.began < _AT_ONCE else 0)
+        return any(other.answered and other.answered > since for other in self.calls)
 
     def set_deadline(self, deadline: asyncio.Timeout) -> None:
         self._deadline = deadline
@@ -101,10 +111,10 @@ class Trace:
             later = (other.step for other in self.calls[number + 1 :] if not other.step.error)
             if call.failure and not call.overtaken and not any(_stands_in(step, call.step) for step in later):
                 return call.failure
-        return None
+        return next(iter(self.other_failures.values()), None)
 
 
 def _stands_in(later: Step, failed: Step) -> bool:
-    """A retry asks the same. A fallback may have another model's prompt, but ends on the same message."""
-    new, old = later.request["messages"], failed.request["messages"]
-    return bool(new == old or ((later.model, later.server) != (failed.model, failed.server) and new[-1:] == old[-1:]))
+    """A retry or a fallback says the same, to whichever model. With another prompt, it may be just the next step."""
+    new, old = ("".join(message["content"] for message in step.request["messages"]).split() for step in (later, failed))
+    return "".join(new) == "".join(old)
