@@ -37,7 +37,7 @@ def test_it_lists_runs_and_the_cases_that_need_a_look(project, run):
     assert [(one["id"], one["runs"]) for one in found["longest_failing"]] == [("broken", 3)]
     assert (found["slowest"][0]["id"], found["slowest"][0]["median_ms"]) == ("steady", 9000)
     shown = project.casewatch("history").out
-    assert run["id"] in shown and "s/noisy   changed its verdict in 4 of 5 runs" in shown and "filtered" in shown
+    assert run["id"] in shown and "s/noisy   flaky in 4 of 5 runs" in shown and "filtered" in shown
     assert 'no run of a suite "t"' in project.casewatch("history", "t").err
 
 

@@ -284,10 +284,11 @@ def test_the_weekly_job_sees_drift_in_a_case_that_the_baseline_lacks(project, se
         "evals/s/_suite.yaml", project.read("evals/s/_suite.yaml").replace('"threshold": 1', '"threshold": 0')
     )
     assert project.run().code == project.casewatch("accept").code == 0
-    project.case("new", input="new", exact="new")
+    project.case("new", input="novel", assert_=[{"contains": "novel"}])
     project.commit()
     project.git("branch", "-f", "main")
     assert forge.play("evals.yml", "push").code == 0
-    server.answer = lambda seen: seen.body["input"].replace("new", "drifted")
+    server.answer = lambda seen: seen.body["input"].replace("novel", "drifted")
 
-    assert forge.play("evals-weekly.yml", "schedule").code == 2
+    weekly = forge.play("evals-weekly.yml", "schedule")
+    assert weekly.code == 2, weekly.log
