@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
+from casewatch.calls.sessions import Sessions
 from casewatch.core.model import Case, Check, Gate, Reply, Suite
 from casewatch.core.results import Usage
 from casewatch.core.settings import OpenAI, SuiteFile, System
@@ -40,12 +41,12 @@ RATES = {
 
 
 class Chance:
-    application = None
+    application, is_stateful = None, False
 
     def __init__(self, rates, draw):
         self.rates, self.draw, self.calls = rates, draw, 0
 
-    async def __call__(self, request):
+    async def __call__(self, request, validate):
         self.calls += 1
         return Reply("right" if self.draw.random() < self.rates[request.input] else "wrong")
 
@@ -55,7 +56,9 @@ class Chance:
 
 async def first_round(suite, rates, draw):
     context = SimpleNamespace(replies=SimpleNamespace(note_renewed=lambda *_: None))
-    trials = Trials(SimpleNamespace(suite=suite, system=Chance(rates, draw), context=context, plays_tools=False))
+    system = Chance(rates, draw)
+    sessions = Sessions(suite, system, context)
+    trials = Trials(SimpleNamespace(suite=suite, system=system, context=context, sessions=sessions, plays_tools=False))
     trials.results = {case.id: await run_case(case, trials.callers) for case in suite.cases}
     return trials
 

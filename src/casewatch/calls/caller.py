@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import msgspec
@@ -51,7 +52,7 @@ class Caller:
         if self.application and self.application.calls_models:  # the rate is for those, and cached ones need none
             limits = replace(limits, requests_per_minute=None)
         self.retries = RetryPolicy(context.limiter(self.connection.endpoint, limits), limits)
-        self._label = f"{suite.name} {role if settings in (suite.settings.system, suite.settings.grader) else 'checks'}"
+        self._label = f"{suite.name} {'checks' if role == 'grader' and settings != suite.settings.grader else role}"
         self._meter = Meter()
         self.running: dict[object, float] = {}  # when each call in flight began
         self._stored: list[str] = []
@@ -65,34 +66,65 @@ class Caller:
 
     async def __call__(self, request: Request, validate: Validate | None = None) -> Reply:
         if self.settings.replay:
-            return self._use(await (await self.connection.ready())(request), validate)
+            return self._use(await (await self.connection.ready(request.session))(request), validate)
         if not self._code:
             return self._use(
                 await (self._rehearse(request) if self._context.dry else self._pay(request, None)), validate
             )
-        key, replies = self._key(request), self._context.replies
-        if running := replies.in_flight.get(key):
-            if isinstance(found := await asyncio.shield(running), CallError):
-                raise found
-            return self._reuse(found, validate)
-        since = replies.last_renewed(self._suite.name, request.id, request.trial)
-        if isinstance(found := replies.find(key, _REPLY, self._suite.settings.cache_days, since), Reply):
-            try:
-                return self._reuse(found, validate)
-            except CallError as error:
-                found = f"its cached reply does not serve: {error}"
+        key, replies, why = self._key(request), self._context.replies, None
+        if not request.remembered:
+            if running := replies.in_flight.get(key):
+                if isinstance(shared := await asyncio.shield(running), CallError):
+                    raise shared
+                return self._reuse(shared, validate)
+            if isinstance(found := self.find(request, validate, key), Reply):
+                return found
+            why = found
         if self._context.dry:
-            self._refuse(request, found or self._what_changed())
-        whole = await replies.share(key, lambda: self._pay(request, key))
+            self.refuse(request, why or self._what_changed())
+        pay = partial(self._pay, request, key)
+        whole = await (pay() if request.remembered else replies.share(key, pay))
         reply = self._use(whole, validate)
-        replies.store(key, whole, cheap=bool(self.settings.python) and (whole.latency_ms or 0) < 1)
-        if not self._stored:
-            self._context.cache.put(f"parts {self._label}", encode(self.parts))
-        self._stored.append(key)
+        if not self._suite.settings.actions or self._role != "system":  # the key knows nothing of what was set up
+            replies.store(key, whole, cheap=bool(self.settings.python) and (whole.latency_ms or 0) < 1)
+            if not self._stored:
+                self._context.cache.put(f"parts {self._label}", encode(self.parts))
+            self._stored.append(key)
         return reply
 
+    def find(self, request: Request, validate: Validate | None, key: str | None = None) -> Reply | str | None:
+        """The cached reply; or why it may not be used; or None if there is none."""
+        if not self._code:
+            return None
+        replies = self._context.replies
+        since = replies.last_renewed(self._suite.name, request.id, request.trial)
+        found = replies.find(key or self._key(request), _REPLY, self._suite.settings.cache_days, since)
+        try:
+            return self._reuse(found, validate) if isinstance(found, Reply) else found
+        except CallError as error:
+            return f"its cached reply does not serve: {error}"
+
     def _key(self, request: Request) -> str:
-        return make_key(self._code, request.trial, self.connection.question(request))
+        """Conversations that start alike keep their own replies, or one's new start would cut the other's off."""
+        owner = () if request.message is None else (request.id,)
+        return make_key(self._code, request.trial, self.connection.question(request), *owner)
+
+    @property
+    def is_stateful(self) -> bool | None:
+        """Whether the system is given a session to keep its state by. None until a Python function has been loaded."""
+        return False if self._cluster else self.connection.is_stateful
+
+    async def learn_state(self) -> bool:
+        """Loads a Python function, unless this is a dry run that may not."""
+        may_start = not self._context.dry or (not self._code and self.application and self.application.calls_models)
+        if self.is_stateful is None and may_start:
+            self.running[token := object()] = time.monotonic()
+            try:
+                with suppress(CallError):  # the call itself will meet this again, and report it
+                    await self.connection.start()
+            finally:
+                del self.running[token]
+        return bool(self.is_stateful)
 
     def most_trials(self, case_id: str) -> int | None:
         """How many different trials of a case there are, where that has a limit."""
@@ -117,15 +149,15 @@ class Caller:
     async def _rehearse(self, request: Request) -> Reply:
         """A dry run starts an application only if its calls are known to come here, where they can be refused."""
         if not self.application:
-            self._refuse(request, f"it is not cached; {self.how_to_cache}")
+            self.refuse(request, f"it is not cached; {self.how_to_cache}")
         if not self.application.calls_models:
-            self._refuse(request, "the cache holds no model call of this application")
+            self.refuse(request, "the cache holds no model call of this application")
         try:
             return await self.application.call(request)
         except NotCalled as error:
-            self._refuse(request, str(error), "model")
+            self.refuse(request, str(error), "model")
 
-    def _refuse(self, request: Request, why: str, role: Role | None = None) -> NoReturn:
+    def refuse(self, request: Request, why: str, role: Role | None = None) -> NoReturn:
         self._context.wanted.append(Wanted(self._suite.name, request.id, request.trial, role or self._role, why))
         raise NotCalled(why)
 

@@ -1,15 +1,16 @@
 """Everything that one suite calls: its system, its grader, its embedding model and the user's own checks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing, closing
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from casewatch.calls.caller import Caller
 from casewatch.calls.context import CallContext
 from casewatch.calls.fingerprint import code_files, file_hash
+from casewatch.calls.sessions import Sessions
 from casewatch.calls.usage import sum_by_name
 from casewatch.core.model import OWN_CHECKS, Suite
 from casewatch.core.project import Project
@@ -29,9 +30,22 @@ class Callers:
         self.suite, self.context, settings = suite, context, suite.settings
         self.system = Caller(settings.system, suite, "system", context)
         self.grader = Caller(settings.grader, suite, "grader", context) if settings.grader else None
-        self.plays_tools = any(case.tool_results for case in suite.cases)
+        user = settings.user_system if suite.user_prompt else None
+        self.user = Caller(user, suite, "user", context) if user else None
+        self.sessions = Sessions(suite, self.system, context)
+        self.plays_tools = any(part.tool_results for case in suite.cases for part in case.parts)
         self.prompts = dict(suite.prompts)
         self._others: dict[bytes, Caller] = {}
+
+    @property
+    def by_role(self) -> list[Caller]:
+        return [caller for caller in (self.system, self.grader, self.user) if caller]
+
+    def notes(self) -> Iterator[str]:
+        for caller in self.by_role:
+            yield from caller.notes()
+        if self.sessions.fixtures:
+            yield from self.sessions.fixtures.notes()
 
     def other(self, settings: System) -> Caller:
         """The caller for a system that a check needs."""
@@ -50,6 +64,8 @@ class Callers:
             parts.append({"model": models})
         if self.grader:
             parts.append({"grader": self.grader.usage(self.suite.prompts)})
+        if self.user:
+            parts.append({"user": self.user.usage(self.suite.user_prompt)})
         for caller in self._others.values():
             if caller.settings.openai:
                 parts.append({"grader": replace(caller.usage(), fingerprint=None)})
@@ -63,16 +79,18 @@ class Callers:
             else None
             for caller in (self.system, self.grader)
         ]
+        actions = [System(**asdict(action)) for action in self.suite.settings.actions.values()]
         cases = sorted((case.id, case.hash, case.tags) for case in self.suite.cases if not case.draft)
         # A check's own code decides verdicts too, as does that of a system which has no fingerprint.
         root, env = self.context.project
-        local = [*scorers(self.suite), *(c.settings for c in (self.system, self.grader) if c and not c.parts)]
+        local = [*scorers(self.suite), *actions, *(caller.settings for caller in self.by_role if not caller.parts)]
         code = sorted(file_hash(file) for system in local for file in code_files(system, root, env))
-        return digest(sides, self.suite.prompts, cases, code)
+        user = [self.user.parts or self.user.connection.identity, self.suite.user_prompt] if self.user else []
+        return digest(sides, self.suite.prompts, cases, code, *user, *actions)
 
     async def aclose(self) -> None:
-        callers = filter(None, (self.system, self.grader, *self._others.values()))
-        await asyncio.gather(*(caller.close() for caller in callers))
+        everyone = filter(None, (*self.by_role, *self._others.values(), self.sessions.fixtures))
+        await asyncio.gather(*(one.close() for one in everyone))
 
 
 def run_with_callers(suite: Suite, context: CallContext, work: Callable[[Callers], Awaitable[T]]) -> T:
@@ -88,7 +106,7 @@ def run_with_callers(suite: Suite, context: CallContext, work: Callable[[Callers
 
 def scorers(suite: Suite) -> list[System]:
     """The programs behind the user's own checks in gated cases."""
-    checks = (check for case in suite.cases if not case.draft for check in case.checks)
+    checks = (check for case in suite.cases if not case.draft for check in case.all_checks)
     own = {encode(check.value): check for check in checks if check.kind in OWN_CHECKS}
     return [System(**{check.kind: check.value}) for check in own.values()]
 

@@ -16,6 +16,19 @@ _SILENT_CALLS = 8  # this many, with no answer from start to end of any, mean th
 _LIMIT_WINDOW = 65  # seconds for which a server that has answered may refuse all: most limits are by the minute
 
 
+class StartAgain(Exception):
+    """A turn cannot be repeated in a session that may remember it, so the trial needs a new one."""
+
+    def __init__(self, error: CallError | None = None, afresh: bool = False) -> None:
+        self.error, self.afresh = error, afresh
+
+
+def choose_wait(error: CallError, failures: int) -> float:
+    if error.retry_after:
+        return error.retry_after * random.uniform(1, 1.1)
+    return min(0.25 * 2.0**failures, 8) * random.uniform(0.75, 1)
+
+
 class RetryPolicy:
     def __init__(self, limiter: RateLimiter, suite: SuiteFile) -> None:
         self._limiter, self._suite = limiter, suite
@@ -37,15 +50,16 @@ class RetryPolicy:
                 throttled = error.fault == "throttled"
                 if throttled:
                     self._limiter.throttled()
+                # A server that refuses or cannot be reached has not taken the message; an application with steps has.
+                if request.remembered and error.fault != "timeout" and (error.fault == "busy" or error.steps):
+                    raise StartAgain(error) from None
                 # A 429 from a server that is answering others is a queue, not a failure.
                 failures += not throttled or self._limiter.last_answer < checked
                 checked = time.monotonic()
                 may_lift = throttled and checked - self._last_answer < _LIMIT_WINDOW
                 if error.fault == "timeout" or (failures > self._suite.retries and not may_lift):
                     raise self._after_silence(error, began) from None
-                backoff = min(0.25 * 2**failures, 8) * random.uniform(0.75, 1)
-                wait = error.retry_after * random.uniform(1, 1.1) if error.retry_after else backoff
-                await self._unless_given_up(asyncio.sleep, wait)
+                await self._unless_given_up(asyncio.sleep, choose_wait(error, failures))
 
     async def _in_turn(self, try_once: Send, request: Request) -> Reply:
         if not self._limiter.try_enter():

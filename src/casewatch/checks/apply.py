@@ -1,14 +1,16 @@
 """Applying a check to a reply: `of`, `at`, `extract`, `min` and `not_`, once for every kind."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from msgspec import structs
 
-from casewatch.checks import KINDS
+from casewatch.checks import KINDS, has_trait
 from casewatch.checks.answer_objects import how_to_choose, likely_answer
 from casewatch.checks.registry import ABOVE_ZERO, PARTS, Answer, Score, Unreadable
 from casewatch.checks.text import extract
-from casewatch.core.model import Check
+from casewatch.core.model import OWN_CHECKS, Check
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import CheckResult
 from casewatch.core.rules import EPSILON
@@ -35,6 +37,25 @@ async def apply(check: Check, whole: Answer) -> CheckResult:
     if alone.passed and not result.passed:
         return structs.replace(result, reason=f"{result.reason}, as a whole object; {how_to_choose(path)}")
     return result if result.score <= alone.score else alone
+
+
+async def apply_to_conversation(check: Check, whole: Answer, turns: Sequence[Answer]) -> CheckResult:
+    """To all the turns together, to every reply, or to the reply that meets it best."""
+    if not check.each_turn and (check.kind in OWN_CHECKS or check.of == "steps" or has_trait([check], "of_call")):
+        return await apply(check, whole)
+    results = [
+        structs.replace(await apply(check, answer), turn=number)
+        for number, answer in enumerate(turns, 1)
+        if not check.of or PARTS[check.of](answer.reply) is not None
+    ]
+    if not results:
+        return await apply(check, whole)
+    if check.each_turn:
+        return min(results, key=attrgetter("passed", "score"))
+    best = max(reversed(results), key=attrgetter("passed", "score"))
+    if best.passed or len(results) == 1:
+        return best
+    return structs.replace(best, turn=None, reason=f"no reply meets it; in turn {best.turn}: {best.reason}")
 
 
 async def _judge(check: Check, whole: Answer) -> CheckResult:

@@ -45,7 +45,11 @@ async def _ask(scorer: System, answer: Answer) -> Score:
         question["context"] = reply.context
     if reply.steps:
         question["steps"] = reply.steps
-    return _score((await answer.callers.other(scorer)(Request(case.id, question))).output)
+    if answer.turns:
+        question["turns"] = answer.turns
+    if answer.session:
+        question |= {"session": answer.session, "fixture": case.fixture}
+    return _score((await answer.callers.other(scorer)(Request(case.id, question, session=answer.session))).output)
 
 
 def _score(printed: str) -> Score:

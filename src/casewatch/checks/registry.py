@@ -10,6 +10,7 @@ from casewatch.calls.callers import Callers
 from casewatch.core.messages import prompt_text
 from casewatch.core.model import Case, Check, Reply
 from casewatch.core.redaction import excerpt
+from casewatch.core.results import Turn
 from casewatch.core.values import Json, as_text
 from casewatch.formats.json_paths import output_json
 from casewatch.formats.json_text import parse_json
@@ -45,6 +46,8 @@ class Answer:
     value: Json
     chosen: bool = False  # it was picked out of JSON, so its type counts
     negated: bool = False  # the check is a `not_`, for which a near match must count
+    turns: tuple[Turn, ...] = ()  # where it is a whole conversation
+    session: str = ""  # where the suite has set something up for it
 
     @property
     def text(self) -> str:

@@ -1,22 +1,19 @@
 """Rubrics: one call to the grader, whose verdicts on the criteria are validated here. Code decides the case."""
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from casewatch.calls.callers import Callers
+from casewatch.checks.templates import render
 from casewatch.core.messages import is_image, without_images
 from casewatch.core.model import Case, Reply, Request, ToolCall
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import CheckResult, Grading
-from casewatch.core.values import Json, as_text, digest, leaves
+from casewatch.core.values import Json, leaves
 from casewatch.formats.json_paths import output_json
 from casewatch.storage.recording import record_verdict
 from casewatch.systems import CallError
-
-if TYPE_CHECKING:
-    import jinja2
 
 _TRIES = 2
 _TO_SUPPLY = {
@@ -44,25 +41,7 @@ class NoVerdict(CallError):
         self.grading = Grading(prompt, reply.output, reply.model)
 
 
-@cache
-def _template(text: str) -> "jinja2.Template":
-    import jinja2
-
-    class Absent(jinja2.StrictUndefined):
-        """`{% if context %}` may ask about what is absent; `{{ context }}` may not print it."""
-
-        def __bool__(self) -> bool:  # type: ignore[override]
-            return False
-
-    environment = jinja2.Environment(undefined=Absent, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
-    return environment.from_string(text)
-
-
 def prompt_for(template: str, case: Case, reply: Reply) -> str:
-    """The template gets each piece of data already fenced, so that no template can let it pass for instructions.
-
-    The fence is a hash of what it holds, which the text inside therefore cannot contain.
-    """
     import jinja2
 
     data = {
@@ -72,11 +51,8 @@ def prompt_for(template: str, case: Case, reply: Reply) -> str:
         "tool_calls": [{"name": call.name, "args": call.args} for call in reply.tool_calls] or None,
         "output": reply.output,
     }
-    texts = {name: None if value is None else as_text(value) for name, value in data.items()}
-    fence = digest(texts)[:12]
-    blocks = {name: f"<{name}-{fence}>\n{text}\n</{name}-{fence}>" for name, text in texts.items() if text is not None}
     try:
-        return _template(template).render(blocks, criteria=case.rubric, fence=fence)
+        return render(template, data, criteria=case.rubric)
     except jinja2.UndefinedError as error:
         name = next((name for name in _TO_SUPPLY if str(error) == f"'{name}' is undefined"), None)
         fault = f"`{name}`, which is missing; {_TO_SUPPLY[name]}" if name else f"what this case or reply lacks: {error}"

@@ -26,7 +26,7 @@ def list_command(targets: tuple[str, ...], tags: tuple[str, ...], as_json: bool)
     wanted = read_targets(project, targets)
     chosen = choose(load_suites(project, wanted.suites), wanted, tags)
     found = [
-        (suite, case, [*dict.fromkeys(check.name for check in case.checks), *["rubric"] * bool(case.rubric)])
+        (suite, case, [*dict.fromkeys(check.name for check in case.all_checks), *["rubric"] * case.has_rubric])
         for suite, cases in chosen.items()
         for case in cases
     ]

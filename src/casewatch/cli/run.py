@@ -175,6 +175,7 @@ def _dry_run(project: Project, options: Options, as_json: bool) -> int:
         say(f"{suite}: {plural(len(ids), f'{role} call')}: {why}\n  {some(list(dict.fromkeys(ids)))}")
     system, grader = plural(found.calls.system, "system call"), plural(found.calls.grader, "grader call")
     models = f"at least {plural(found.calls.model, 'model call')}, " if found.calls.model else ""
+    models += f"at least {plural(found.calls.user, 'user call')}, " if found.calls.user else ""
     say(
         "\n".join(
             [*found.notes, f"A run would make {models}{system} and up to {grader}; {found.calls.cached:,} are cached."]

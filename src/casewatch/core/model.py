@@ -33,9 +33,19 @@ class Check(Struct, frozen=True):
     extract: str | None = None
     min: float | None = None
     of: str | UnsetType = UNSET  # what it reads in place of the output; unset, it leaves a case's hash alone
+    each_turn: bool | UnsetType = UNSET  # in a conversation, it must hold for every reply
+
+
+class User(Struct, frozen=True):
+    """The part that a model plays in a conversation."""
+
+    goal: str
+    max_turns: int
 
 
 class Case(Struct, frozen=True, kw_only=True):
+    """In a conversation, `input` only describes it, and the checks and the rubric are about the whole."""
+
     id: str
     file: str  # from the project root
     line: int = 1
@@ -49,10 +59,30 @@ class Case(Struct, frozen=True, kw_only=True):
     good: tuple[Json, ...] = ()
     bad: tuple[Json, ...] = ()
     tool_results: dict[str, Json] = {}
+    turns: tuple["Case", ...] = ()  # what the user says, each with its own checks
+    user: User | None = None  # who goes on after those
+    fixture: Json = None
     repeat: int = 1
     source: str | None = None
     notes: str | None = None
     hash: str = ""  # of what decides the verdict; tags and notes are not part of it
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
+
+    @property
+    def parts(self) -> tuple["Case", ...]:
+        """In the order in which they are judged."""
+        return (*self.turns, self)
+
+    @property
+    def all_checks(self) -> tuple[Check, ...]:
+        return tuple(check for part in self.parts for check in part.checks) if self.turns else self.checks
+
+    @property
+    def has_rubric(self) -> bool:
+        return bool(self.rubric) or any(turn.rubric for turn in self.turns)
 
 
 class Gate(Struct, frozen=True, kw_only=True):
@@ -78,6 +108,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     gate: Gate
     cases: tuple[Case, ...]
     prompts: dict[str, str] = {}  # the grader templates in use, by name
+    user_prompt: str = ""  # the simulated user's template, where a case has one
     contract: "Contract | None" = None  # from the file that `gate.contract` names
     strays: tuple[str, ...] = ()  # files in the folder that are neither cases nor used by any
 
@@ -95,6 +126,9 @@ class Request(Struct, frozen=True):
     schema: Json = None  # the JSON Schema of the wanted reply, for systems that can enforce one
     session: str = ""  # new for each trial of each run, and so in no cache key
     message: Json = None  # in a conversation, where `input` is all the messages so far: what is new
+    remembered: bool = False  # the session keeps it, so it must reach the system, and only once
+    afresh: bool = False  # no model call may come from the cache
+    function: str | None = None  # a suite's setup or teardown, to call in place of a Python system's own function
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):

@@ -20,7 +20,7 @@ SUITE_METRICS = ("score", "total", "passed", "failed", "errors", "cost", "latenc
 Status: TypeAlias = Literal["PASS", "REQUIRES_APPROVAL", "ERROR", "BLOCK"]
 Outcome: TypeAlias = Literal["pass", "fail", "error"]
 Cause: TypeAlias = Literal["system", "grader", "flaky", "own_change", "unknown"]
-Role: TypeAlias = Literal["system", "grader", "model"]  # "model" is for the calls that an application makes
+Role: TypeAlias = Literal["system", "grader", "model", "user"]  # "model" is for an application's own calls
 Scope: TypeAlias = Literal["full", "filtered", "shard", "stopped"]
 Progress: TypeAlias = Callable[[int, int, str | None], None]  # cases done, of how many, and what a wait is for
 
@@ -39,6 +39,7 @@ class CheckResult(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
     expected: Json = None  # the check's value, or the criterion
     skipped: bool = False  # not judged: the call failed, or a cheaper check already had
+    turn: int | None = None  # in a conversation, the one that it is about
 
 
 class Grading(Struct, frozen=True, gc=False):
@@ -70,20 +71,23 @@ class Difference(Struct, frozen=True, omit_defaults=True, gc=False):
 class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
     """One exchange with the system, in a trial that has several."""
 
-    input: Json  # what was new in it
-    output: str
+    input: Json  # what was new in it: the user's words, or the results of tools
+    output: str | None  # None where no reply came
     tool_calls: tuple[ToolCall, ...] = ()
+    number: int = 0  # in a conversation, from 1; a round of tool results has that of the user's turn before it
+    failed: bool = False
 
 
 class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One try at a case, judged."""
 
     status: Outcome
-    output: str | None
+    output: str | None  # of a conversation, its transcript
     error: str | None
     checks: tuple[CheckResult, ...]
     ran: bool = True  # False where the run had stopped, or its system was given up
     turns: tuple[Turn, ...] = ()
+    out_of_turns: bool = False  # the simulated user had more to say at `max_turns`
     steps: tuple[Step, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     context: Json = None
@@ -92,6 +96,7 @@ class Trial(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     grading: Grading | None = None
     model: str | None = None
     latency_ms: float | None = None
+    first_token_ms: float | None = None
     tokens: int | None = None
     cost: float | None = None
     cached_at: float | None = None  # when the cached reply was first received, in seconds since 1970
@@ -244,6 +249,7 @@ class SuiteResult(Struct, frozen=True, kw_only=True):
     system: Usage
     grader: Usage | None = None
     model: Usage | None = None
+    user: Usage | None = None
     digest: str = ""  # of the files that were run
     calibration: str | None = None  # in words: whether this grader and prompt were checked against people
     last_fresh: str | None = None  # when the last complete fresh run started
@@ -260,6 +266,7 @@ class Calls(Struct, frozen=True):
     grader: int = 0
     model: int = 0
     cached: int = 0
+    user: int = 0
 
 
 class Flags(Struct, frozen=True, omit_defaults=True):

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, field
+from msgspec.structs import replace
 
 Text = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0)]
@@ -13,6 +14,7 @@ Assertions = Annotated[Any, Meta(description="A list of checks, such as `- conta
 Criteria = Annotated[Any, Meta(description="A list of statements that the grader must find true of the output")]
 Prompt = Annotated[str, Meta(description="The name of a template in grader_prompts/")]
 
+MOST_TURNS = 200
 SUITE_FILE = "_suite.yaml"
 KINDS = ("python", "command", "http", "openai", "replay")
 
@@ -84,6 +86,13 @@ class System(Settings, frozen=True):
         return self.capture and self.kind in ("python", "command")
 
 
+class Action(Settings, frozen=True):
+    """A function or a program, run around each trial."""
+
+    python: Annotated[str | None, Meta(description="file.py:function, or module:function")] = None
+    command: Annotated[list[Any] | str | None, Meta(description="A program and its arguments")] = None
+
+
 class GateFile(Settings, frozen=True):
     """The rules that decide the verdict."""
 
@@ -102,7 +111,10 @@ class SuiteFile(Settings, frozen=True):
 
     system: System
     grader: System | None = None
+    user: Annotated[System | None, Meta(description="Who plays the user; by default, the grader's model")] = None
     embeddings: OpenAI | None = None
+    setup: Action | None = None
+    teardown: Action | None = None
     gate: GateFile | None = None
     assert_: Assertions = field(name="assert", default=None)
     rubric: Criteria = None
@@ -115,6 +127,18 @@ class SuiteFile(Settings, frozen=True):
     cache_days: Annotated[float, Meta(ge=0)] = 14
     max_steps: Annotated[int, Meta(ge=1, description="Rounds of canned tool results")] = 8
 
+    @property
+    def actions(self) -> dict[str, Action]:
+        return {name: action for name, action in (("setup", self.setup), ("teardown", self.teardown)) if action}
+
+    @property
+    def user_system(self) -> System | None:
+        """The grader's model can stand in, but not with the instructions or the format that make it a grader."""
+        if self.user or not (self.grader and (model := self.grader.openai)):
+            return self.user
+        params = {name: value for name, value in model.params.items() if name not in ("response_format", "text")}
+        return System(openai=replace(model, prompt=None, params=params), price=self.grader.price)
+
 
 class Examples(Settings, frozen=True):
     """Outputs that the checks must pass, and outputs that they must fail."""
@@ -123,20 +147,35 @@ class Examples(Settings, frozen=True):
     bad: list[Any] = []
 
 
-class CaseFile(Settings, frozen=True):
+class TurnFile(Settings, frozen=True):
     """One input, and what the answer must be like."""
 
-    input: Annotated[Any, Meta(description="Text, a mapping or a list, passed on untouched")]
-    id: Any = None
-    tags: Any = None
-    source: Any = None
+    input: Annotated[Any, Meta(description="Text, a mapping or a list, passed on untouched")] = UNSET
     notes: Any = None
     exact: Annotated[Any, Meta(description="The whole answer")] = UNSET
     assert_: Assertions = field(name="assert", default=None)
     rubric: Criteria = None
     expected: Annotated[Any, Meta(description="A reference for checks and the grader")] = UNSET
     examples: Examples | None = None
-    repeat: Repeat | None = None
     grader_prompt: Prompt | None = None
     tool_results: Annotated[dict[str, Any], Meta(description="What each tool returns, by its name")] = {}
+
+
+class UserFile(Settings, frozen=True):
+    """A user whom a model plays."""
+
+    goal: Annotated[Text, Meta(description="What the user wants, knows and is like")]
+    max_turns: Annotated[int, Meta(ge=1, le=MOST_TURNS)] = 8
+
+
+class CaseFile(TurnFile, frozen=True, kw_only=True):
+    """One input or a conversation, and what the answers must be like."""
+
+    id: Any = None
+    tags: Any = None
+    source: Any = None
+    repeat: Repeat | None = None
+    turns: Annotated[Any, Meta(description="In place of `input`: what the user says, turn by turn")] = UNSET
+    user: UserFile | None = None
+    fixture: Annotated[Any, Meta(description="What the suite's setup and teardown are given")] = None
     schema: str | None = field(name="$schema", default=None)

@@ -10,7 +10,7 @@ from casewatch.checks import has_trait
 from casewatch.core.model import Case, Gate, Suite
 from casewatch.core.results import Result
 from casewatch.core.rules import holds
-from casewatch.core.settings import System
+from casewatch.core.settings import SuiteFile, System
 from casewatch.core.values import digest
 from casewatch.core.words import percent, some
 from casewatch.gate.scores import tag_metric
@@ -23,7 +23,12 @@ def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
     before, now = old.settings, new.settings
     if before.grader and _judging(before.grader) != _judging(now.grader):
         yield "the grader was changed"
-    embeds = any(has_trait(case.checks, "embeds") for case in old.cases)
+    if old.user_prompt and new.user_prompt:  # an easier user hides as much as an easier grader
+        if _judging(before.user) != _judging(now.user):
+            yield "the simulated user was changed"
+        if old.user_prompt != new.user_prompt:
+            yield "the simulated user's prompt was changed"
+    embeds = any(has_trait(case.all_checks, "embeds") for case in old.cases)
     if embeds and embedding_model(before) != embedding_model(now):
         yield "the embedding model was changed"
     for name in sorted(old.prompts.keys() & new.prompts.keys()):
@@ -48,11 +53,14 @@ def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
         yield "`watch` was added, so a change to any other file is not tested"
 
 
-def list_other_changes(old: System, new: System) -> Iterator[str]:
+def list_other_changes(old: SuiteFile, new: SuiteFile) -> Iterator[str]:
     """Settings that a reviewer should know of, though changing them is everyday work."""
     for key in ("models", "env", "capture"):
-        if getattr(old, key) != getattr(new, key):
+        if getattr(old.system, key) != getattr(new.system, key):
             yield f"the system's `{key}` was changed"
+    for key in ("setup", "teardown"):
+        if getattr(old, key) != getattr(new, key):
+            yield f"`{key}` was changed"
 
 
 def _target(system: System) -> str:

@@ -15,6 +15,13 @@ class Divergence(NamedTuple):
     old: StepMark | None
     new: Step | None
 
+    @property
+    def may_be_the_users(self) -> bool:
+        """Whether other words from a simulated user could explain it, with no change to the application."""
+        if self.what == "request" and self.old and self.new:
+            return self.old.instructions in (None, self.new.instructions_hash)
+        return self.what in ("added", "removed")
+
 
 def find_divergence(marks: Sequence[StepMark], result: Result, fresh: bool) -> Divergence | None:
     """None where the steps are the same. Of several trials, the one that follows the baseline furthest says most."""

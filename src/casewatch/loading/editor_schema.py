@@ -3,7 +3,7 @@
 import msgspec
 
 from casewatch.checks import KINDS
-from casewatch.core.settings import CaseFile, SuiteFile
+from casewatch.core.settings import CaseFile, SuiteFile, TurnFile
 from casewatch.core.values import Json
 from casewatch.loading.expectations import COMMON_OPTIONS
 
@@ -17,5 +17,11 @@ def editor_schema(kind: type[CaseFile] | type[SuiteFile]) -> Json:
     mapping = {"type": "object", "properties": keys, "patternProperties": {ranked: {}}, "additionalProperties": False}
     schema["$defs"]["Check"] = {"anyOf": [{"enum": names}, {"type": "string", "pattern": ranked}, mapping]}
     check = {"$ref": "#/$defs/Check"}
-    schema["$defs"][kind.__name__]["properties"]["assert"]["anyOf"] = [{"type": "array", "items": check}, check]
+    top = schema["$defs"][kind.__name__]
+    top["properties"]["assert"]["anyOf"] = [{"type": "array", "items": check}, check]
+    if kind is CaseFile:
+        top["anyOf"] = [{"required": [key]} for key in ("input", "turns", "user")]
+        keys = {key: top["properties"][key] for key in TurnFile.__struct_encode_fields__}
+        turn = {"properties": keys, "required": ["input"], "additionalProperties": False}  # text passes too
+        top["properties"]["turns"] |= {"type": "array", "items": turn}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -9,8 +9,9 @@ from casewatch.core.model import Case
 from casewatch.core.settings import SUITE_FILE
 from casewatch.formats.documents import MOST_PROBLEMS, too_many
 from casewatch.loading.case_files import EXTENSIONS, read_documents
-from casewatch.loading.cases import Shared, read_case
+from casewatch.loading.cases import read_case
 from casewatch.loading.references import References
+from casewatch.loading.turns import Shared
 
 _NEARLY_A_CASE = re.compile(
     r".*\.((ya?ml|jsonl?|csv)(\.txt|\.rtf|\s+)|yam|ymal|yalm|yaml[a-z]|yml[a-z]|ndjson|tsv|xlsx?)"

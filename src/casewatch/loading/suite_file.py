@@ -32,6 +32,10 @@ def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping
         _override(document, key.split("."), value)
     for key in filter(_HOMES.__contains__, document.value):
         document.refuse((key,), f'"{key}" belongs under "{_HOMES[key]}:"')
+    for key in ("setup", "teardown"):
+        if isinstance(action := document.value.get(key), str | list):  # a function's name has no space
+            is_function = isinstance(action, str) and re.fullmatch(r"\S+:[\w.]+", action)
+            document.value[key] = {"python" if is_function else "command": action}
     known = len(document.problems)
     filled = {
         key: value if key in ("assert", "rubric") else _filled(value, (key,), document, env)
@@ -41,8 +45,16 @@ def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping
     settings = document.convert(filled, SuiteFile) if len(document.problems) == known else None
     if settings:
         _check_system(settings.system, "system", document)
-        if settings.grader:
-            _check_system(settings.grader, "grader", document)
+        for role, system in (("grader", settings.grader), ("user", settings.user)):
+            if system:
+                _check_system(system, role, document)
+        if settings.user and settings.user.replay:
+            document.refuse(("user", "replay"), "a user must answer what the system says, so it cannot be `replay`")
+        for name, action in settings.actions.items():
+            if (action.python is None) == (action.command is None):
+                document.refuse((name,), f'"{name}" needs exactly one of python and command')
+            else:
+                _check_system(System(python=action.python, command=action.command), name, document)
         if settings.embeddings:
             _check_model(settings.embeddings, ("embeddings",), document)
     return settings
@@ -51,9 +63,9 @@ def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping
 def _override(document: Document, keys: list[str], value: Json) -> None:
     node = document.value
     for depth, key in enumerate(keys):
-        if depth == 1 and keys[0] in ("system", "grader") and key in KINDS and key not in node:
+        if depth == 1 and keys[0] in ("system", "grader", "user") and key in KINDS and key not in node:
             node.clear()  # another kind of system takes the place of this one
-        if depth == 2 and key == "base_url" and keys[0] == "grader" and node.get(key) != value:
+        if depth == 2 and key == "base_url" and keys[0] in ("grader", "user") and node.get(key) != value:
             for credentials in ("api_key_env", "headers"):  # they were meant for the other server
                 node.pop(credentials, None)
         if depth == len(keys) - 1:

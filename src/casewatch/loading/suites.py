@@ -12,14 +12,22 @@ from casewatch.core.project import Project
 from casewatch.core.settings import SUITE_FILE, SuiteFile
 from casewatch.core.values import Json
 from casewatch.formats.documents import Document, parse_document
-from casewatch.loading.cases import NO_CHECKS, Shared
+from casewatch.loading.cases import NO_CHECKS
 from casewatch.loading.expectations import read_checks, read_criteria
 from casewatch.loading.folder import find_cases_outside_suites, is_hidden, load_cases
 from casewatch.loading.references import References
 from casewatch.loading.selection import read_whole_targets
 from casewatch.loading.suite_file import read_gate, read_settings
 from casewatch.loading.tree import Disk, Tree
-from casewatch.loading.validation import check_files, check_gate, check_needs, read_contract, read_prompts
+from casewatch.loading.turns import Shared
+from casewatch.loading.validation import (
+    check_files,
+    check_gate,
+    check_needs,
+    read_contract,
+    read_prompts,
+    read_user_prompt,
+)
 
 
 def suite_names(names: Iterable[str]) -> list[str]:
@@ -102,7 +110,7 @@ def _load_suite(
     if document.problems and (raw.keys() - SuiteFile.__struct_encode_fields__ or raw.get("assert")):
         # The suite's broken checks may be the ones that a case seems to lack.
         problems = [problem for problem in problems if problem.code != NO_CHECKS]
-    prompts = read_prompts(cases, document, tree)
+    prompts, user_prompt = read_prompts(cases, document, tree), read_user_prompt(cases, document, tree)
     if settings:
         check_needs(settings, cases, document)
         if not problems:
@@ -111,5 +119,12 @@ def _load_suite(
         raise UsageError(*document.problems, *problems)
     settings = replace(settings, assert_=references.resolve(settings.assert_, document, ("assert",)))
     return Suite(
-        name=name, settings=settings, gate=gate, cases=tuple(cases), prompts=prompts, contract=contract, strays=strays
+        name=name,
+        settings=settings,
+        gate=gate,
+        cases=tuple(cases),
+        prompts=prompts,
+        user_prompt=user_prompt,
+        contract=contract,
+        strays=strays,
     )

@@ -2,17 +2,21 @@
 
 import os
 import posixpath
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
 
 from casewatch.calls.callers import embedding_model
 from casewatch.calls.watching import watched
-from casewatch.checks import has_trait
+from casewatch.checks import has_trait, simulated_user
 from casewatch.checks.rubric import template_fault
 from casewatch.core.errors import Problem, UsageError, suggest
 from casewatch.core.files import decode, read_text
 from casewatch.core.model import Case, Gate
 from casewatch.core.project import Project, kit
-from casewatch.core.settings import SuiteFile
+from casewatch.core.settings import SuiteFile, System
 from casewatch.core.values import KeyPath
 from casewatch.formats.documents import Document
 from casewatch.loading.references import References
@@ -25,7 +29,10 @@ if TYPE_CHECKING:
 
 def check_files(settings: SuiteFile, document: Document, project: Project, references: References) -> None:
     on_disk = isinstance(references.tree, Disk)  # an old commit's system is never run
-    for role, system in (("system", settings.system), ("grader", settings.grader)):
+    actions = {name: System(**asdict(action)) for name, action in settings.actions.items()}
+    for role, system in (
+        {"system": settings.system, "grader": settings.grader, "user": settings.user} | actions
+    ).items():
         if not system:
             continue
         module = (system.python or "").rpartition(":")[0]
@@ -68,33 +75,56 @@ def read_contract(gate: Gate, document: Document, references: References) -> "Co
 
 
 def read_prompts(cases: list[Case], document: Document, tree: Tree) -> dict[str, str]:
-    """The project's own template, or else the one that comes with casewatch."""
-    prompts = {}
-    for prompt, case in {case.grader_prompt: case for case in cases if case.rubric}.items():
-        name = f"grader_prompts/{prompt.removeprefix('grader_prompts/').removesuffix('.md')}.md"
-        try:
-            if ".." not in name and tree.exists(name):
-                text = decode(tree.read(name), name)
-            elif ".." not in name and os.path.isfile(kit() / name):
-                text = read_text(kit() / name)
-            else:
-                raise UsageError(Problem(f'no grader prompt "{prompt}"; it should be {name}', case.file, case.line))
-            prompts[prompt] = text.replace("\r\n", "\n")
-            if fault := template_fault(prompts[prompt]):
-                raise UsageError(Problem(fault[0], name, fault[1]))
-        except UsageError as error:
-            document.problems += error.problems
-    return prompts
+    graded = {part.grader_prompt: case for case in cases if case.has_rubric for part in case.parts if part.rubric}
+    found = {name: _read_template(name, case, document, tree, template_fault) for name, case in graded.items()}
+    return {name: text for name, text in found.items() if text}
+
+
+def read_user_prompt(cases: list[Case], document: Document, tree: Tree) -> str:
+    case = next((case for case in cases if case.user), None)
+    return _read_template("user", case, document, tree, simulated_user.template_fault) if case else ""
+
+
+def _read_template(
+    prompt: str, case: Case, document: Document, tree: Tree, find_fault: Callable[[str], tuple[str, int | None] | None]
+) -> str:
+    """The project's own, or else the one that comes with casewatch."""
+    name = f"grader_prompts/{prompt.removeprefix('grader_prompts/').removesuffix('.md')}.md"
+    try:
+        if ".." not in name and tree.exists(name):
+            text = decode(tree.read(name), name)
+        elif ".." not in name and os.path.isfile(kit() / name):
+            text = read_text(kit() / name)
+        else:
+            raise UsageError(Problem(f'no grader prompt "{prompt}"; it should be {name}', case.file, case.line))
+        if fault := find_fault(text := text.replace("\r\n", "\n")):
+            raise UsageError(Problem(fault[0], name, fault[1]))
+    except UsageError as error:
+        document.problems += error.problems
+        return ""
+    return text
 
 
 def check_needs(settings: SuiteFile, cases: list[Case], document: Document) -> None:
-    if not settings.grader and (graded := next((case for case in cases if case.rubric), None)):
-        document.refuse(
-            (), f'{graded.file} has a rubric, which needs a grader; add "grader: {{openai: {{model: ...}}}}"'
-        )
+    def refuse_first(found: Iterable[Case], fault: str) -> None:
+        for case in islice(found, 1):
+            document.refuse((), f"{case.file} {fault}")
+
+    if not settings.grader:
+        graded = (case for case in cases if case.has_rubric)
+        refuse_first(graded, 'has a rubric, which needs a grader; add "grader: {openai: {model: ...}}"')
     if not embedding_model(settings):
-        for case in [case for case in cases if has_trait(case.checks, "embeds")][:1]:
-            document.refuse((), f'{case.file} uses "similar", which needs a model; add "embeddings: {{model: ...}}"')
+        similar = (case for case in cases if has_trait(case.all_checks, "embeds"))
+        refuse_first(similar, 'uses "similar", which needs a model; add "embeddings: {model: ...}"')
+    if not settings.user_system:
+        simulated = (case for case in cases if case.user)
+        refuse_first(simulated, 'has a "user", whom a model must play; add "user: {openai: {model: ...}}"')
+    if not settings.actions:
+        with_fixture = (case for case in cases if case.fixture is not None)
+        refuse_first(with_fixture, 'has a "fixture", which nothing is given; add "setup: {python: file.py:function}"')
+    if settings.system.replay:
+        talking = (case for case in cases if case.is_conversation)
+        refuse_first(talking, "is a conversation, and `replay` has only one answer for each case")
 
 
 def check_gate(gate: Gate, settings: SuiteFile, cases: list[Case], document: Document) -> None:
@@ -108,7 +138,7 @@ def check_gate(gate: Gate, settings: SuiteFile, cases: list[Case], document: Doc
         for tag in [tag for tag in names if tag not in tags]:
             document.refuse(("gate", key, tag), f'no gated case has the tag "{tag}"{suggest(tag, tags)}')
     if gate.metrics:
-        metrics = {"score"} | {check.name for case in gated for check in case.checks}
-        metrics |= {"rubric" for case in gated if case.rubric}
+        metrics = {"score"} | {check.name for case in gated for check in case.all_checks}
+        metrics |= {"rubric" for case in gated if case.has_rubric}
         for name in gate.metrics.keys() - metrics:
             document.refuse(("gate", "metrics", name), f'no gated case has a check "{name}"{suggest(name, metrics)}')

@@ -178,8 +178,8 @@ def _encode_case(head: tuple[Json, ...], case: Result, details: Raw, room: int) 
     trials = phrases.trials_line(case)
     why = tuple(line for line in phrases.why(case) if line != trials) if case.status != "pass" else ()
     change = {"trials": trials, "difference": page_details.describe_difference(case, room)}
-    if case.steps or case.all_trials or case.log or case.difference:
-        case = replace(case, steps=(), all_trials=(), log=None, difference=None)
+    if case.steps or case.all_trials or case.log or case.difference or case.turns:
+        case = replace(case, turns=(), steps=(), all_trials=(), log=None, difference=None)
     short = case
     if len(encode((why, case))) > room:
         short = replace(_clipped(replace(case, tool_calls=case.tool_calls[: room // 100]), room), id=case.id)

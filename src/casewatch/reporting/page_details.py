@@ -94,7 +94,7 @@ def encode_details(case: Result) -> bytes:
 
 
 def _describe_trial(trial: Trial, room: int) -> Json:
-    unmet = (f"{check.name}: {check.reason}" for check in trial.checks if not (check.passed or check.skipped))
+    unmet = (phrases.describe_failure(check) for check in trial.checks if not (check.passed or check.skipped))
     calls = (f"{call.name}({as_text(call.args)})" for call in trial.tool_calls)
     output = None if trial.output is None else clip(trial.output or "\n".join(calls), room)
     return {"status": trial.status, "output": output, "why": clip(trial.error or " · ".join(unmet), min(room, 300))}

@@ -3,7 +3,8 @@
 import shlex
 from datetime import datetime, timedelta
 
-from casewatch.core.results import SUITE_METRICS, Result, Run, SuiteResult, Usage
+from casewatch.core.dialogue import write_transcript
+from casewatch.core.results import SUITE_METRICS, CheckResult, Result, Run, SuiteResult, Usage
 from casewatch.core.values import as_text
 from casewatch.core.words import age, dollars, percent, plural, some
 from casewatch.reporting.differences import changed_lines
@@ -118,8 +119,8 @@ def cache_age(usage: Usage, run: Run) -> str | None:
 def list_usage(suite: SuiteResult) -> list[tuple[str, Usage]]:
     """By role, with a line for each model that an application calls."""
     models = suite.model.by_model.values() if suite.model else ()
-    graders = [("grader", suite.grader)] if suite.grader else []
-    return [("system", suite.system), *(("model", usage) for usage in models), *graders]
+    others = [(role, usage) for role, usage in (("user", suite.user), ("grader", suite.grader)) if usage]
+    return [("system", suite.system), *(("model", usage) for usage in models), *others]
 
 
 def usage_line(role: str, usage: Usage, run: Run) -> str:
@@ -157,16 +158,21 @@ def freshness(run: Run, suite: SuiteResult) -> tuple[str, bool]:
     return (f"{said}; the weekly job has gone quiet.", True) if since > QUIET_AFTER else (f"{said}.", False)
 
 
+def describe_failure(check: CheckResult) -> str:
+    place = f"turn {check.turn}: " if check.turn else ""
+    if check.name == "rubric":
+        return f"{place}not met: {check.expected} (grader: {check.reason})"
+    return f"{place}{check.name}: {check.reason}"
+
+
 def why(case: Result) -> list[str]:
     """What is wrong with a case, a line each."""
     lines = [case.error] if case.error else []
     for check in case.checks:
         if not (check.passed or check.skipped):
-            lines.append(
-                f"not met: {check.expected} (grader: {check.reason})"
-                if check.name == "rubric"
-                else f"{check.name}: {check.reason}"
-            )
+            lines.append(describe_failure(check))
+    if case.out_of_turns and lines:
+        lines.append("the simulated user had not finished at `max_turns`")
     if trials := trials_line(case):
         lines.append(trials)
     return lines
@@ -219,6 +225,8 @@ def actual(case: Result) -> str:
 
 def case_fields(case: Result) -> dict[str, str]:
     """A case in plain text, part by part."""
+    if case.turns and case.turns[0].number:
+        return _conversation_fields(case)
     fields = {"input": as_text(case.input), "expected": as_text(case.expected)}
     if case.output is not None:
         fields["actual"] = actual(case) or "(blank)"
@@ -227,6 +235,23 @@ def case_fields(case: Result) -> dict[str, str]:
     fields["why"] = "\n".join(why(case))
     if case.difference:
         fields["changed"] = "\n".join(difference_lines(case))
+    return fields
+
+
+def _conversation_fields(case: Result) -> dict[str, str]:
+    """The first turn that failed; or, where the fault is in no one turn, all of them."""
+    fields = {"goal": case.input["goal"]} if isinstance(case.input, dict) else {}
+    if number := next((turn.number for turn in case.turns if turn.failed), None):
+        fields[f"turn {number}"] = write_transcript(turn for turn in case.turns if turn.number == number)
+    else:
+        fields["turns"] = write_transcript(case.turns)
+    fields["why"] = "\n".join(why(case))
+    if case.difference:
+        fields["changed"] = "\n".join(difference_lines(case))
+    elif case.change == "newly_failing" and case.before and case.before.output and case.output:
+        old = case.before.output.splitlines()[: case.output.count("\n") + 1]  # it may have ended early
+        if lines := changed_lines("\n".join(old), case.output):
+            fields["changed"] = "\n".join(["the conversation changed:", *lines])
     return fields
 
 

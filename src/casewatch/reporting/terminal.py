@@ -1,5 +1,6 @@
 """A run on one screen: the failures, the tags, where the report is and, last, the verdict and why."""
 
+import re
 import shutil
 import sys
 import textwrap
@@ -24,6 +25,7 @@ _NAMED = 10  # further ones, shown on a line each
 _TAGS = 24
 _LOG_AFTER, _LOG_EVERY = 2, 10  # seconds before and between progress lines where there is no terminal
 _ERROR_LINES = 6
+_SPEECHES = 8
 _FEW = 5  # under this many cases, an interval says nothing
 
 
@@ -117,8 +119,12 @@ def _show_case(case: Result, room: int | None, seen: set[str]) -> None:
     why, changed = fields.pop("why"), fields.pop("changed", "")
     if case.change != "newly_failing":
         fields.pop("was", None)
-    fields = {label: _one_line(text, room) for label, text in fields.items()}
+    fields = {
+        label: _fit_dialogue(text, room) if label.startswith("turn") else _one_line(text, room)
+        for label, text in fields.items()
+    }
     only_exact = [check.name for check in case.checks] == ["exact"] and isinstance(case.expected, str)
+    only_exact &= "expected" in fields
     if case.error and room:
         lines = why.split("\n", _ERROR_LINES - 1)
         fields["why"] = "\n".join(_one_line(line, room * (2 if at else 6)) for at, line in enumerate(lines))
@@ -138,6 +144,15 @@ def _show_case(case: Result, room: int | None, seen: set[str]) -> None:
     if case.log and room is None:
         fields["printed"] = case.log
     say(textwrap.indent(phrases.lay_out(fields), "  "))
+
+
+def _fit_dialogue(transcript: str, room: int | None) -> str:
+    """A line for each speech; of many, the last."""
+    if room is None:
+        return transcript
+    speeches = [_one_line(speech.replace("\n  ", "\n"), room) for speech in re.split(r"\n(?!  )", transcript)]
+    hidden = len(speeches) - _SPEECHES
+    return "\n".join([f"... {hidden} earlier, in the report", *speeches[hidden:]] if hidden > 1 else speeches)
 
 
 def _is_yes_or_no(metric: str) -> bool:

@@ -75,7 +75,7 @@ async def guard(old: Suite, base: Commit, baseline: Baseline | None, callers: Ca
     )
     if unseen := _no_longer_watched(old.settings.system, new.settings.system, project):
         reasons.append(_held(new.name, f"the cache no longer sees a change to {some(unseen)}"))
-    listed = list_other_changes(old.settings.system, new.settings.system)
+    listed = list_other_changes(old.settings, new.settings)
     reasons += (Reason("settings_changed", new.name, change, "PASS") for change in listed)
     record = f"{old.folder}/{calibration.FILE}"
     if base.has(record) and not (project.root / record).exists():
@@ -128,16 +128,18 @@ def _no_longer_watched(old: System, new: System, project: Project) -> list[str]:
 
 def _has_judges(case: Case, callers: Callers) -> bool:
     """Whether the present suite still has the models that an old case needs."""
-    if case.rubric and not callers.grader:
+    if (case.has_rubric and not callers.grader) or (case.user and not callers.user):
         return False
-    return not has_trait(case.checks, "embeds") or bool(embedding_model(callers.suite.settings))
+    return not has_trait(case.all_checks, "embeds") or bool(embedding_model(callers.suite.settings))
 
 
 def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:
     """The files of the grader and of the user's own checks that differ from the base."""
     root, grader = project.root, old.settings.grader
     changed = []
-    files: set[Path] = {file for judge in (*scorers(old), grader) if judge for file in code_files(judge, root)}
+    files: set[Path] = {
+        file for judge in (*scorers(old), grader, old.settings.user) if judge for file in code_files(judge, root)
+    }
     if grader:
         files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
         patterns = grader.watched

@@ -1,8 +1,7 @@
 """A case to a Result, and many at once. It knows no terminal, file format or database."""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import TypeVar
 
@@ -10,16 +9,14 @@ from msgspec.structs import asdict, replace
 
 from casewatch.calls.callers import Callers
 from casewatch.calls.usage import plus
-from casewatch.checks import KINDS, rubric
-from casewatch.checks.apply import apply
-from casewatch.checks.registry import Answer
+from casewatch.checks import KINDS
 from casewatch.core.messages import without_images
-from casewatch.core.model import Case, Gate, Reply, Request
+from casewatch.core.model import Case, Gate
 from casewatch.core.redaction import redacted
-from casewatch.core.results import CheckResult, Grading, Outcome, Result, Trial
+from casewatch.core.results import CheckResult, Result, Trial
 from casewatch.core.values import Json, Numeral, as_text
-from casewatch.runner.conversation import ask_system, play_tools
-from casewatch.systems import CallError, NotCalled
+from casewatch.runner.judging import skip_trial
+from casewatch.runner.trial import run_trial
 
 T = TypeVar("T")
 
@@ -52,93 +49,13 @@ async def run_case(case: Case, callers: Callers) -> Result:
 async def run_trials(case: Case, numbers: range, callers: Callers) -> list[Trial]:
     if len(numbers) == 1:
         return [await run_trial(case, numbers[0], callers)]
-    return await asyncio.gather(*(run_trial(case, number, callers) for number in numbers))
+    trials: dict[int, Trial] = {}
 
+    async def run_one(number: int) -> None:
+        trials[number] = await run_trial(case, number, callers)
 
-async def run_trial(case: Case, number: int, callers: Callers) -> Trial:
-    request = Request(case.id, case.input, number, session=os.urandom(8).hex())
-    try:
-        reply = await ask_system(case, request, callers)
-        if not (case.tool_results and reply.tool_calls):
-            return await judge_reply(case, reply, callers, number)
-        reply, turns, fault = await play_tools(case, request, reply, callers)
-    except CallError as error:
-        return _error_trial(case, None, [], "system", error)
-    if fault:
-        trial = make_trial(reply, _with_skipped(case, [CheckResult("tool_results", False, 0.0, fault)], fault))
-    else:
-        trial = await judge_reply(case, reply, callers, number)
-    return replace(trial, turns=turns)
-
-
-async def judge_reply(case: Case, reply: Reply, callers: Callers, number: int = 0) -> Trial:
-    """Judge an output, whether the system has just given it or it was stored."""
-    results: list[CheckResult] = []
-    if reply.tools_hidden and callers.plays_tools:  # such a system hands its tool calls to us
-        reply = replace(reply, tools_hidden=False)
-    if reply.steps and not reply.tool_calls:  # what the application reports itself comes first
-        reply = replace(reply, tool_calls=tuple(call for step in reply.steps for call in step.tool_calls))
-    answer, who = Answer(case, reply, callers, number, reply.output), ""
-    try:
-        for check in case.checks:
-            who = f"check {check.name}"
-            results.append(await apply(check, answer))
-        if not case.rubric:
-            return make_trial(reply, tuple(results))
-        if not all(result.passed for result in results):
-            return make_trial(reply, _with_skipped(case, results, "not graded, since a check had already failed"))
-        if not reply.output.strip() and not reply.tool_calls:
-            blank = (CheckResult("rubric", False, 0.0, "the output is blank", criterion) for criterion in case.rubric)
-            return make_trial(reply, (*results, *blank))
-        who = "grader"
-        verdicts, grading = await rubric.grade(case, reply, callers, number)
-        return make_trial(reply, (*results, *verdicts), grading)
-    except CallError as error:
-        return _error_trial(case, reply, results, who, error)
-
-
-def make_trial(
-    reply: Reply | None, checks: tuple[CheckResult, ...], grading: Grading | None = None, error: str | None = None
-) -> Trial:
-    status: Outcome = "error" if error else "pass" if all(check.passed for check in checks) else "fail"
-    if not reply:
-        return Trial(status=status, output=None, error=error, checks=checks)
-    return Trial(
-        status=status,
-        output=reply.output,
-        error=error,
-        checks=checks,
-        steps=reply.steps,
-        tool_calls=reply.tool_calls,
-        context=reply.context,
-        reasoning=reply.reasoning,
-        log=reply.log,
-        grading=grading,
-        model=reply.model,
-        latency_ms=reply.latency_ms,
-        tokens=None if reply.input_tokens is None else reply.input_tokens + (reply.output_tokens or 0),
-        cost=reply.cost,
-        cached_at=reply.at if reply.cached else None,
-    )
-
-
-def _error_trial(case: Case, reply: Reply | None, results: list[CheckResult], who: str, error: CallError) -> Trial:
-    grading = error.grading if isinstance(error, rubric.NoVerdict) else None
-    trial = make_trial(reply, _with_skipped(case, results, "not judged"), grading, f"{who}: {error}")
-    return replace(
-        trial, ran=not isinstance(error, NotCalled), steps=trial.steps or error.steps, log=trial.log or error.log
-    )
-
-
-def _with_skipped(case: Case, results: list[CheckResult], why: str) -> tuple[CheckResult, ...]:
-    """Every check appears in every result, so that a metric never loses a case from its denominator."""
-    wanted = [(check.name, check.value) for check in case.checks] + [("rubric", text) for text in case.rubric]
-    done = sum(result.name != "tool_results" for result in results)
-    return (*results, *(CheckResult(name, False, 0.0, why, value, skipped=True) for name, value in wanted[done:]))
-
-
-def skip_trial(case: Case, why: str) -> Trial:
-    return replace(make_trial(None, _with_skipped(case, [], "not judged"), error=why), ran=False)
+    await each(numbers, run_one, len(numbers))
+    return [trials[number] for number in numbers]
 
 
 def not_run(case: Case, gate: Gate, why: str) -> Result:
@@ -198,11 +115,15 @@ def _average(shown: Trial, trials: Sequence[Trial]) -> tuple[CheckResult, ...]:
 
 def _expected(case: Case) -> Json:
     value = next((check.value for check in case.checks if check.name == "exact"), case.expected)
-    if value is not None:
+    if value is not None and not case.is_conversation:
         return value.text if isinstance(value, Numeral) else without_images(value)
-    lines = []
+    lines = [f"turn {number}: {line}" for number, turn in enumerate(case.turns, 1) for line in _describe_checks(turn)]
+    return "\n".join([*lines, *_describe_checks(case)])
+
+
+def _describe_checks(case: Case) -> Iterator[str]:
     for check in case.checks:
         words = f"{check.name} at {check.at}" if check.at else check.name
         shown = check.value[0] if check.kind.startswith("contains") and len(check.value) == 1 else check.value
-        lines.append(f"{words}: {as_text(shown)}" if KINDS[check.kind].read else words)
-    return "\n".join([*lines, *case.rubric])
+        yield f"{words}: {as_text(shown)}" if KINDS[check.kind].read else words
+    yield from case.rubric

@@ -15,7 +15,8 @@ from casewatch.core.results import Cause, Difference
 from casewatch.core.values import Json, as_text
 from casewatch.gate.comparison import settle_changes
 from casewatch.gate.steps import Divergence, find_divergence
-from casewatch.runner.case import each, judge_reply
+from casewatch.runner.case import each
+from casewatch.runner.judging import judge_reply
 from casewatch.runner.plan import Job
 from casewatch.runner.recheck import Trials
 from casewatch.storage.baseline import Baseline, Entry
@@ -34,11 +35,12 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
         if job.base_run and (later := job.base_run.find(case)) and later.status == entry.status == "pass":
             entry, old_system = _with_known_noise(later, entry), job.base_run.systems[later.run]
         by_steps = bool(entry.steps and result.steps) or bool(entry.trials and (entry.steps or result.steps))
-        if by_steps and (found := find_divergence(entry.steps, result, fresh)):
+        found = find_divergence(entry.steps, result, fresh) if by_steps else None
+        if found and not (case.user and found.may_be_the_users):
             diverged[name] = found
             if found.cause == "own_change":
                 return "own_change"
-        if (not by_steps and system and system != old_system) or (case.rubric and grader != old.grader):
+        if (not by_steps and system and system != old_system) or (case.has_rubric and grader != old.grader):
             return "own_change"
         own = tuple(check for check in case.checks if check.kind in OWN_CHECKS)
         if await _judges_otherwise(replace(case, checks=own, rubric=()), entry, callers):
@@ -46,11 +48,13 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
         others = tuple(check for check in case.checks if _asks_a_model(check))
         if await _judges_otherwise(replace(case, checks=others), entry, callers):
             return "grader" if grader or not case.rubric else "unknown"
+        if case.user:  # its words may have moved as well as the system's
+            return "unknown"
         if name in diverged:
             return diverged[name].cause
         if by_steps:  # the models said the same, so it is the code around them
             return "own_change" if result.output != entry.output else "unknown"
-        return "system" if system else "unknown"
+        return "system" if system and not (case.turns and result.output == entry.output) else "unknown"
 
     async def work(name: str) -> None:
         cause = await find_cause(name)
@@ -78,6 +82,10 @@ def _asks_a_model(check: Check) -> bool:
 
 async def _judges_otherwise(case: Case, entry: Entry, callers: Callers) -> bool:
     """Whether the baseline's own output now gets another verdict from this case's judges, twice."""
+    if case.is_conversation:  # a baseline keeps only the transcript, which only the rubric of the whole reads
+        if entry.status != "pass":
+            return False
+        case = replace(case, checks=(), turns=(), user=None)
     names = {check.name for check in case.checks} | ({"rubric"} if case.rubric else set())
     if entry.output is None or not names or not names.issuperset(entry.failed):
         return False

@@ -13,9 +13,9 @@ from casewatch.core.results import Calls
 from casewatch.history.past import Question
 from casewatch.history.writer import HistoryWriter
 from casewatch.loading.selection import read_targets
-from casewatch.runner.case import run_trial
 from casewatch.runner.options import Options
 from casewatch.runner.plan import Job, make_plan
+from casewatch.runner.trial import run_trial
 
 
 class DryRun(Struct, frozen=True):
@@ -41,9 +41,10 @@ def dry_run(project: Project, options: Options) -> DryRun:
             trial = await run_trial(case, number, callers)
             wanted.extend(callers.context.wanted)
             callers.context.wanted.clear()
-            unchecked = trial.output is None or any(check.skipped for check in trial.checks[: len(case.checks)])
-            if not trial.ran and unchecked and case.rubric and paid_grader:
-                wanted.append(Wanted(job.suite.name, case.id, number, "grader", "if the output is new"))
+            unchecked = trial.output is None or any(check.skipped for check in trial.checks if check.name != "rubric")
+            if not trial.ran and unchecked and paid_grader:
+                call = Wanted(job.suite.name, case.id, number, "grader", "if the output is new")
+                wanted.extend(call for part in case.parts if part.rubric)
         if (app := callers.system.application) and app.calls.log.advice:
             notes.append(f"{job.suite.name}: {app.calls.log.advice}")
         return sum(usage.cached for usage in callers.usage().values())

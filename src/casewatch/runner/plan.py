@@ -71,7 +71,12 @@ def make_plan(
         # Drafts go last, so that a budget is spent on what gates. Cases of two calls start before those of one.
         urgent = options.fail_fast
         cases.sort(
-            key=lambda c: (c.draft, urgent and not suite.gate.is_critical(c.tags), c.id not in failing, not c.rubric)
+            key=lambda c: (
+                c.draft,
+                urgent and not suite.gate.is_critical(c.tags),
+                c.id not in failing,
+                not c.has_rubric,
+            )
         )
         baselines, base_run = Baselines(given.get(suite.name)), None
         if not baselines.binding:
@@ -105,6 +110,8 @@ def _refuse_pointless(suites: list[Suite], options: Options, filtered: bool) -> 
         file = f"{suite.folder}/_suite.yaml"
         if options.fresh and suite.settings.system.replay:
             problems.append(Problem("--fresh cannot ask a `replay` system again; name the other suites", file, 1))
+        if options.dask and (suite.settings.actions or any(case.is_conversation for case in suite.cases)):
+            problems.append(Problem("--dask cannot keep a conversation or a setup together; use --shard", file, 1))
         if options.record and suite.settings.grader and suite.settings.grader.replay:
             problems.append(Problem("--record needs a live grader; name one with --grader-model", file, 1))
     if not (problems or filtered or any(not case.draft for suite in suites for case in suite.cases)):

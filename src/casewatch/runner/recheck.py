@@ -10,7 +10,8 @@ from casewatch.gate import noise
 from casewatch.gate.comparison import find_fall, pair_rates
 from casewatch.gate.scores import compute_metrics, measure_metric_noise
 from casewatch.gate.verdict import list_floors
-from casewatch.runner.case import build_result, each, list_trials, run_trials, skip_trial
+from casewatch.runner.case import build_result, each, list_trials, run_trials
+from casewatch.runner.judging import skip_trial
 from casewatch.storage.baseline import Baseline
 
 

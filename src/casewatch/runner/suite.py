@@ -57,7 +57,7 @@ async def run_suite(plan: Plan, job: Job, callers: Callers, stop: Stop, tell: Ca
     usage, past = sum_by_name([*spent, callers.usage()]), plan.past(job.suite.name)
     suite, reasons = summarize(job.suite, results, usage, plan.scope, job.baselines._replace(previous=past.previous))
     calibration, rejected = read_calibration(plan.project.root, job.suite, suite.grader)
-    if rejected and plan.scope != "filtered" and any(case.rubric and not case.draft for case in job.suite.cases):
+    if rejected and plan.scope != "filtered" and any(case.has_rubric and not case.draft for case in job.suite.cases):
         fix = "change the grader or its prompt, and run casewatch calibrate again"
         message = f"the gate rests on a grader that was rejected in calibration; {fix}"
         reasons.append(Reason("grader_rejected", suite.name, message, "ERROR"))
@@ -78,9 +78,7 @@ async def _telling_of_waits(callers: Callers, tell: Callable[[str | None], None]
     async def watch() -> None:
         while True:
             await asyncio.sleep(1)
-            waits = [
-                (min(one.running.values()), one) for one in (callers.system, callers.grader) if one and one.running
-            ]
+            waits = [(min(one.running.values()), one) for one in callers.by_role if one.running]
             since, caller = min(waits, key=lambda wait: wait[0], default=(0, None))
             if caller and (seconds := time.monotonic() - since) >= _LONG_WAIT:
                 tell(f"waiting for {caller.connection.name}, for {seconds:.0f} s")
@@ -119,7 +117,7 @@ async def _run_cases(plan: Plan, job: Job, trials: Trials, stop: Stop, tell: Cal
         nonlocal failures
         if stop.why:
             return
-        no_grader = callers.grader.retries.given_up if case.rubric and callers.grader else None
+        no_grader = callers.grader.retries.given_up if case.has_rubric and callers.grader else None
         if no_grader and not callers.system.is_free(Request(case.id, case.input)):
             # Its answer could not be judged, so none is bought.
             result = not_run(case, job.suite.gate, f"grader: {no_grader}")
@@ -169,7 +167,8 @@ def _notes(plan: Plan, job: Job, result: SuiteResult, callers: Callers, rejected
         yield f"the gate allows {plural(len(lost), 'case')} newly failing ({some(lost)})"
     if rejected and plan.scope == "filtered":
         yield "the grader was rejected in calibration, so its verdicts on rubrics cannot be trusted"
-    for caller in filter(None, (callers.system, callers.grader)):
-        yield from caller.notes()
+    if unfinished := [case.id for case in result.cases if case.out_of_turns]:
+        yield f"the simulated user had not finished at `max_turns` ({some(unfinished)})"
+    yield from callers.notes()
     if suite.strays:
         yield f"not cases, and not used by any: {some(suite.strays)}"

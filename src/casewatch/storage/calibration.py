@@ -37,7 +37,7 @@ def write_record(root: Path, suite: Suite, record: Record) -> str:
 
 def read_calibration(root: Path, suite: Suite, grader: Usage | None) -> tuple[str | None, bool]:
     """In words, whether this grader and its prompts were checked against people; and whether they were rejected."""
-    if not grader or not any(case.rubric for case in suite.cases):
+    if not grader or not any(case.has_rubric for case in suite.cases):
         return None, False
     unchecked, fix = "The grader is not calibrated", "see: casewatch calibrate --help"
     try:

@@ -1,5 +1,6 @@
 """The kinds of system. A grader, a user's check and an embedding model are systems too."""
 
+from abc import ABC, abstractmethod
 import asyncio
 import importlib
 import time
@@ -60,20 +61,33 @@ class NotCalled(CallError):
     """The call was not made, or it showed that none can work."""
 
 
-class Connection(Protocol):
+class Connection(ABC):
     """What each kind's module provides, as `Connection(settings, project)`. Making one starts nothing."""
 
     name: str  # for people
-    endpoint: str | None  # connections to one endpoint share its rate limit
+    endpoint: str | None = None  # connections to one endpoint share its rate limit
     identity: Json  # the settings that decide an answer: no credential, no path of this machine
+    is_stateful: bool | None = False  # it may remember a session's earlier turns; None until `start`
 
+    @abstractmethod
     def question(self, request: Request) -> Json:
         """The part of a request that this kind passes on."""
 
-    async def ready(self) -> Send:
+    @abstractmethod
+    async def ready(self, session: str) -> Send:
         """Get set for one call. This time counts neither as latency nor towards the timeout."""
 
-    async def close(self) -> None: ...
+    async def start(self) -> None:  # noqa: B027
+        """Find out whether it is stateful."""
+
+    async def hold(self, session: str) -> None:  # noqa: B027
+        """Keep what a session needs, until its end."""
+
+    async def end_session(self, session: str) -> None:  # noqa: B027
+        """Let go of that."""
+
+    async def close(self) -> None:  # noqa: B027
+        """End whatever it has started."""
 
 
 def connect(settings: System, project: Project, open_channel: OpenChannel | None = None) -> Connection:
@@ -92,7 +106,7 @@ async def call_once(
 ) -> Reply:
     """One try, within the timeout, with its latency."""
     try:
-        send = await connection.ready()
+        send = await connection.ready(request.session)
     except Unset as unset:
         raise CallError(str(unset), "unready") from None
     except CallError as error:

@@ -1,10 +1,14 @@
 """A program, started once for each call."""
 
+import re
 import shlex
 import shutil
 import sys
 from contextlib import closing
 
+from msgspec.structs import replace
+
+from casewatch import systems
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
 from casewatch.core.redaction import excerpt
@@ -15,6 +19,8 @@ from casewatch.formats.json_text import decode_reply
 from casewatch.systems import CallError, OpenChannel, Send
 from casewatch.systems.hooks import add_hooks
 from casewatch.systems.processes import Child, env_identity, fill_env
+
+_SESSION = re.compile(r"\{\{\s*session\s*\}\}")
 
 
 def arguments(command: list[Json] | str) -> list[str]:
@@ -29,7 +35,7 @@ def _decode(printed: bytes) -> str:
         raise CallError(f"the command did not print UTF-8: {excerpt(printed.decode(errors='replace'))}") from None
 
 
-class Connection:
+class Connection(systems.Connection):
     endpoint: str | None = None
 
     def __init__(self, settings: System, project: Project, open_channel: OpenChannel | None = None) -> None:
@@ -38,13 +44,14 @@ class Connection:
         self._settings, self._open_channel = settings, open_channel
         self._argv: list[str] = []
         self._env: dict[str, str] = {}
+        self.is_stateful = any(map(_SESSION.search, self._words))
         self.name = f"command {shlex.join(self._words)}"
         self.identity: Json = [self._words, settings.stdin, *env_identity(settings)]
 
     def question(self, request: Request) -> Json:
         return {"id": request.id, "input": request.input}
 
-    async def ready(self) -> Send:
+    async def ready(self, session: str) -> Send:
         if not self._argv:
             self._env = fill_env(self._settings, self._project)
             program, *rest = (fill_credentials(word, self._project.env) for word in self._words)
@@ -66,8 +73,11 @@ class Connection:
                 channel.end()
 
     async def _run(self, request: Request, env: dict[str, str]) -> Reply:
+        if self.is_stateful and request.message is not None:
+            request = replace(request, input=request.message)
+        argv = [_SESSION.sub(request.session, word) for word in self._argv] if self.is_stateful else self._argv
         sent = as_text(request.input).encode() if self._stdin == "text" else encode(self.question(request)) + b"\n"
-        child = await Child.start(self._argv, self._project.root, env)
+        child = await Child.start(argv, self._project.root, env)
         try:
             child.stdin.write(sent)
             child.stdin.close()
@@ -80,6 +90,3 @@ class Connection:
             raise
         finally:
             await child.end()
-
-    async def close(self) -> None:
-        pass

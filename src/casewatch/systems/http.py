@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote
 
+from casewatch import systems
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
 from casewatch.core.redaction import excerpt
@@ -16,7 +17,7 @@ from casewatch.systems import CallError, Send, web
 SLOT = re.compile(r"\{\{\s*((?:id|input)(?:[.\[][^\s{}]*)?)\s*\}\}")
 
 
-class Connection:
+class Connection(systems.Connection):
     def __init__(self, settings: System, project: Project) -> None:
         assert settings.http
         self._http, self._env = settings.http, project.env
@@ -28,7 +29,7 @@ class Connection:
     def question(self, request: Request) -> Json:
         return {"id": request.id, "input": request.input}
 
-    async def ready(self) -> Send:
+    async def ready(self, session: str) -> Send:
         if not self._poster:
             self._url = fill_credentials(self._http.url, self._env)
             headers = web.filled_headers(self._http.headers, self._env)

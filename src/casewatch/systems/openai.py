@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from casewatch import systems
 from casewatch.core import limits
 from casewatch.core.files import read_text
 from casewatch.core.model import Reply, Request
@@ -42,7 +43,7 @@ _NOT_TAKEN = re.compile(r"unsupported|not (permitted|allowed|supported)|unknown|
 _OF_ANY_MESSAGE = ("role", "content", "name", "tool_calls", "tool_call_id")
 
 
-class Connection:
+class Connection(systems.Connection):
     def __init__(self, settings: System, project: Project) -> None:
         assert settings.openai
         model = self._model = settings.openai
@@ -71,7 +72,7 @@ class Connection:
     def question(self, request: Request) -> Json:
         return [request.input, request.schema]
 
-    async def ready(self) -> Send:
+    async def ready(self, session: str) -> Send:
         if not self._client:
             headers = web.filled_headers(self._model.headers, self._env)
             key, url = self._key(has_own=headers != web.public_headers(headers)), fill_credentials(self._url, self._env)

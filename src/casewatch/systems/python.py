@@ -6,10 +6,14 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
+from casewatch import systems
 from casewatch.core.model import Reply, Request
 from casewatch.core.project import Project
 from casewatch.core.settings import System
 from casewatch.core.values import Json
+from casewatch.core.variables import Unset
 from casewatch.systems import CallError, OpenChannel, Send
 from casewatch.systems.capacity import Capacity, count_processors
 from casewatch.systems.processes import env_identity, fill_env
@@ -22,7 +26,7 @@ _SLOW_IMPORT_SECONDS = 0.5  # past this, no more workers import at once than the
 _EXIT_SECONDS = 5  # for the application's `atexit`, which may be sending its traces
 
 
-class Connection:
+class Connection(systems.Connection):
     endpoint: str | None = None
 
     def __init__(self, settings: System, project: Project, open_channel: OpenChannel | None = None) -> None:
@@ -38,23 +42,52 @@ class Connection:
         self._most: float = math.inf
         self._quick_at = -math.inf  # when the first worker came, or a call was last quick
         self._failure: str | None = None
+        self._held: dict[str, Worker] = {}  # by session
         self.leftover: str | None = None
+        self.other_functions: list[str] = []  # which each worker loads too
+        self.takes_session: dict[str, bool] = {}
+        self.is_stateful = None
         self.name = f"python {settings.python}"
         self.identity: Json = [settings.python, settings.interpreter, *env_identity(settings)]
 
     def question(self, request: Request) -> Json:
         return request.input
 
-    async def ready(self) -> Send:
+    async def ready(self, session: str) -> Send:
+        return partial(self._send, self._held.get(session) or await self._take())
+
+    async def start(self) -> None:
+        if self.is_stateful is None:
+            self._idle.put_nowait(await self._take())
+
+    async def hold(self, session: str) -> None:
+        if session not in self._held:
+            self._held[session] = await self._take()
+
+    async def end_session(self, session: str) -> None:
+        if worker := self._held.pop(session, None):
+            await self._give_back(worker)
+
+    async def _take(self) -> Worker:
         if not self._starter:
-            env = fill_env(self._settings, self._project)
-            self._starter = Starter(self._settings, self._project.root, env, self._open_channel)
+            try:
+                env = fill_env(self._settings, self._project)
+            except Unset as unset:
+                raise CallError(str(unset), "unready") from None
+            self._starter = Starter(self._settings, self.other_functions, self._project.root, env, self._open_channel)
         while True:
             worker = await self._next_idle() if self._idle.empty() else self._idle.get_nowait()
             if worker.process.code is None:
-                return partial(self._send, worker)
+                return worker
             self._workers.discard(worker)
             await worker.end()
+
+    async def _give_back(self, worker: Worker) -> None:
+        if worker.is_spoilt:
+            self._workers.discard(worker)
+            await worker.end(_EXIT_SECONDS)
+        else:
+            self._idle.put_nowait(worker)
 
     async def _next_idle(self) -> Worker:
         """Whichever is free first: a worker that is busy now, or a new one."""
@@ -100,29 +133,36 @@ class Connection:
         if not self._workers:
             self._quick_at = time.monotonic()
             self._imports_slowly |= time.monotonic() - began > _SLOW_IMPORT_SECONDS
+        self.takes_session = worker.greeting.takes_session
+        self.is_stateful = self.takes_session[str(self._settings.python)]
         self._capacity.note_size(worker.greeting.size)
         self._workers.add(worker)
         self._idle.put_nowait(worker)
 
     async def _send(self, worker: Worker, request: Request) -> Reply:
+        is_held = request.session in self._held
+        if self.is_stateful and request.message is not None:
+            if not is_held:
+                await self._give_back(worker)
+                raise CallError("a function that takes a `session` must stay in one process, so it cannot use --dask")
+            request = replace(request, input=request.message)
         try:
             message, log = await worker.ask(request)
         except BaseException:
             self._workers.discard(worker)
+            self._held.pop(request.session, None)
             raise
         if message.leftover:
-            self.leftover = message.leftover
-            self._workers.discard(worker)
-            await worker.end(_EXIT_SECONDS)
-        else:
-            self._idle.put_nowait(worker)
+            self.leftover, worker.is_spoilt = message.leftover, True
+        if not is_held:
+            await self._give_back(worker)
         if message.ms is not None and message.ms < _QUICK_MS and not message.leftover:
             self._quick_at = time.monotonic()
         if message.error:
             error = CallError(message.error)
             error.log = log
             raise error
-        return Reply(message.output, latency_ms=message.ms, log=log)
+        return Reply(message.output, latency_ms=message.ms, first_token_ms=message.first_ms, log=log)
 
     async def close(self) -> None:
         for task in self._starting:

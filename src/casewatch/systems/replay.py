@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 
+from casewatch import systems
 from casewatch.core import limits
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.files import read_text
@@ -21,7 +22,7 @@ from casewatch.systems.replies import optional_text
 _BESIDE_OUTPUT = ("output", "tool_calls", "context", "usage")
 
 
-class Connection:
+class Connection(systems.Connection):
     endpoint: str | None = None
 
     def __init__(self, settings: System, project: Project) -> None:
@@ -51,7 +52,7 @@ class Connection:
     def question(self, request: Request) -> Json:
         return request.id
 
-    async def ready(self) -> Send:
+    async def ready(self, session: str) -> Send:
         return self._send
 
     async def _send(self, request: Request) -> Reply:

@@ -27,12 +27,14 @@ _IMPORT_SECONDS = 300
 
 
 class Message(msgspec.Struct):
-    output: str = ""
+    output: str = ""  # in a greeting, the function that could not be loaded
     error: str | None = None
     ms: float | None = None
+    first_ms: float | None = None  # until a function first yielded some text
     leftover: str | None = None  # the variable in which the application has kept some of the input
     size: int = 0  # in a greeting: its memory, in bytes
     is_template: bool = False  # in a greeting
+    takes_session: dict[str, bool] = {}  # in a greeting, by function
 
 
 _decode = msgspec.json.Decoder(Message).decode
@@ -51,6 +53,7 @@ class Worker:
     def __init__(self, process: Child, channel: Channel | None) -> None:
         self.process, self._channel = process, channel
         self.greeting = Message()
+        self.is_spoilt = False  # it holds what a case said, so it serves no other
 
     async def ask(self, request: Request) -> tuple[Message, str | None]:
         """Its reply to one trial, and what it printed. If this raises, the worker has been ended."""
@@ -58,7 +61,9 @@ class Worker:
         try:
             ticket = channel.begin(request) if channel else None
             try:
-                line = await self.process.ask(encode((ticket, request.input)) + b"\n")
+                line = await self.process.ask(
+                    encode((ticket, request.function, request.session, request.input)) + b"\n"
+                )
             finally:
                 if channel:
                     channel.end()
@@ -90,8 +95,11 @@ def _find_interpreter(given: str | None, root: Path) -> str:
 class Starter:
     """Forks workers from a template that has imported the application, or starts each anew where that is not safe."""
 
-    def __init__(self, settings: System, root: Path, env: dict[str, str], open_channel: OpenChannel | None) -> None:
-        self._target, self._interpreter = settings.python, _find_interpreter(settings.interpreter, root)
+    def __init__(
+        self, settings: System, others: list[str], root: Path, env: dict[str, str], open_channel: OpenChannel | None
+    ) -> None:
+        self._targets = list(dict.fromkeys([str(settings.python), *others]))
+        self._interpreter = _find_interpreter(settings.interpreter, root)
         self._root, self._env, self._open_channel = root, env, open_channel
         self._is_first = True
         self._template: Worker | None = None
@@ -128,7 +136,7 @@ class Starter:
             return await self._launch(partial(self._spawn, offer=offer))
 
     async def _spawn(self, gateway: str, offer: Json = None) -> Child:
-        options = {"target": self._target, "limit": limits.REPLY_BYTES, "hooks": bool(gateway), "template": offer}
+        options = {"targets": self._targets, "limit": limits.REPLY_BYTES, "hooks": bool(gateway), "template": offer}
         # Unbuffered, in Python and in C, so that what a trial prints is out before its reply or its crash.
         argv = [self._interpreter, "-u", "-X", "utf8", str(_SCRIPT), encode(options).decode()]
         env = add_hooks(self._env, gateway) if gateway else self._env
@@ -151,13 +159,15 @@ class Starter:
             worker.greeting = _read(line) if line else Message(error=f"Python {worker.process.ending()}")
             if error := worker.greeting.error:
                 hint = "\nIf your application has its own environment, set `interpreter:` in _suite.yaml."
-                raise CallError(f"cannot load {self._target}: {error}{hint if 'No module' in error else ''}")
+                raise CallError(
+                    f"cannot load {worker.greeting.output or self._targets[0]}: {error}{hint if 'No module' in error else ''}"
+                )
         except BaseException as failure:
             if worker:
                 await worker.end()
             elif channel:
                 channel.close()
             if isinstance(failure, TimeoutError):
-                raise CallError(f"importing {self._target} took over {_IMPORT_SECONDS} s") from None
+                raise CallError(f"importing {self._targets[0]} took over {_IMPORT_SECONDS} s") from None
             raise
         return worker

@@ -19,6 +19,7 @@ from casewatch.calls.gateway.credentials import STAND_IN
 from casewatch.calls.gateway.model_calls import ModelCalls
 from casewatch.calls.gateway.other_traffic import pass_on
 from casewatch.calls.gateway.trace import Trace
+from casewatch.calls.retry import StartAgain
 from casewatch.core.model import Reply, Request, Step
 from casewatch.core.redaction import remember_url
 from casewatch.core.settings import SuiteFile
@@ -85,12 +86,15 @@ class Application:
         return self.calls.keys.names is not None
 
     async def call(self, request: Request, on_ready: OnReady | None = None) -> Reply:
-        trace = Trace(request.id, request.trial)
+        trace = Trace(request.id, request.trial, request.afresh)
+        trace.continues = request.remembered and request.message is not None and not request.afresh
         try:
             return await self._try(request, trace, on_ready)
         except CallError:
-            if not trace.forgotten:
+            if not trace.forgotten or request.afresh:
                 raise
+        if request.remembered:
+            raise StartAgain(afresh=True)
         return await self._try(request, Trace(request.id, request.trial, afresh=True), on_ready)
 
     async def _try(self, request: Request, trace: Trace, on_ready: OnReady | None) -> Reply:
@@ -118,7 +122,9 @@ class Application:
         if isinstance(outcome, Reply) and not failure:
             if not trace.calls:
                 return outcome
-            return replace(outcome, steps=trace.steps, latency_ms=trace.correct_latency(outcome.latency_ms or 0))
+            latency = trace.correct_latency(outcome.latency_ms or 0)
+            first_token = outcome.first_token_ms and trace.correct_first_token(outcome.first_token_ms)
+            return replace(outcome, steps=trace.steps, latency_ms=latency, first_token_ms=first_token)
         error_to_raise = copy.copy(failure) if failure else cast(CallError, outcome)
         error_to_raise.steps, error_to_raise.log = trace.steps, outcome.log
         raise error_to_raise

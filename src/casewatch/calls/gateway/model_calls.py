@@ -42,6 +42,7 @@ class _Stored(msgspec.Struct, gc=False):
     reply: Reply
     added_ms: float
     direction: str = ""  # of an embedding
+    streaming_ms: float = 0.0
 
 
 class _Asked(NamedTuple):
@@ -145,6 +146,7 @@ class ModelCalls:
                 reply = price_reply(reply, None, asked.prompt.model, call.step.server)
             content_type = response.headers.get("content-type", "application/json")
             stored = _Stored(round(time.time(), 3), content_type, response.body.decode("latin-1"), reply, call.added_ms)
+            stored.streaming_ms = exchange.measure_streaming(partial(_has_text, asked.protocol))
             if asked.protocol.deterministic:
                 stored.direction = read_direction(response.body)
             if not whole:
@@ -186,7 +188,7 @@ class ModelCalls:
             call.step = replace(call.step, error=str(error))
             return
         if response.status in (400, 404) and prompt.refers_back and _FORGOTTEN.search(response.text):
-            trace.forgotten = any(step.cached for step in trace.steps)
+            trace.forgotten = trace.continues or any(step.cached for step in trace.steps)
         raise error
 
     def _fail(self, call: Call, error: CallError) -> None:
@@ -197,7 +199,7 @@ class ModelCalls:
 
     def _finish(self, call: Call, stored: _Stored, cached: bool) -> None:
         reply = price_reply(stored.reply, self._system.price) if self._system.price else stored.reply
-        call.added_ms, call.answered = stored.added_ms, time.monotonic()
+        call.added_ms, call.streaming_ms, call.answered = stored.added_ms, stored.streaming_ms, time.monotonic()
         call.step = replace(
             call.step,
             response=reply.output,

@@ -38,6 +38,7 @@ class Call:
     step: Step  # filled in when the call ends
     key: str = ""
     added_ms: float = 0.0  # to the trial's latency, when it was first made
+    streaming_ms: float = 0.0  # of that, from its first words to its end
     failure: CallError | None = None  # of a kind that the application cannot be judged on
     overtaken: bool = False  # the application left it after another call was answered, so not for lack of patience
     began: float = field(default_factory=time.monotonic)
@@ -54,8 +55,10 @@ class Trace:
         self.refusal: CallError | None = None  # ours: the budget, a dry run, or a fault in the gateway
         self.other_failures: dict[str, CallError] = {}  # by URL, of model calls that are no steps
         self.forgotten = False  # the provider no longer knows an id that a cached reply handed out
+        self.continues = False  # an earlier turn of its session may have come from the cache
         self.in_gateway, self.at_provider = Stopwatch(), Stopwatch()
         self._deadline: asyncio.Timeout | None = None
+        self._began = 0.0
         self._numbers: dict[str, set[int]] = {}
         self._waiting, self._time_left = 0, 0.0
 
@@ -75,7 +78,7 @@ class Trace:
         return any(other.answered and other.answered > since for other in self.calls)
 
     def set_deadline(self, deadline: asyncio.Timeout) -> None:
-        self._deadline = deadline
+        self._deadline, self._began = deadline, time.monotonic()
 
     @contextmanager
     def clock_stopped(self) -> Iterator[None]:
@@ -104,6 +107,13 @@ class Trace:
     def correct_latency(self, measured_ms: float) -> float:
         """What the trial would have taken without us: each call counts at the time that it first took."""
         return round(max(measured_ms - self.in_gateway.total_ms, 0) + sum(call.added_ms for call in self.calls), 1)
+
+    def correct_first_token(self, measured_ms: float) -> float:
+        """A cached reply comes at once. The last one before the token is taken to have been streamed, as it was."""
+        before = [call for call in self.calls if (call.began - self._began) * 1000 <= measured_ms]
+        saved = sum(call.added_ms for call in before if call.step.cached)
+        streaming = before[-1].streaming_ms if before and before[-1].step.cached else 0
+        return round(measured_ms + max(saved - streaming, 0), 1)
 
     def find_outage(self) -> CallError | None:
         """The first failure that the application did not get over, whatever it then returned."""

@@ -142,7 +142,7 @@ function checkList(result, typed) {
     return h(
       state === "not met" ? "li.unmet" : "li",
       h("span.state", state),
-      h("span", h("b", check.name), wanted && `: ${wanted.length > 500 ? `${wanted.slice(0, 500)}…` : wanted}`),
+      h("span", check.turn && `Turn ${check.turn}: `, h("b", check.name), wanted && `: ${wanted.length > 500 ? `${wanted.slice(0, 500)}…` : wanted}`),
       h("span.reason", check.reason, score),
     );
   });
@@ -157,6 +157,8 @@ function particulars(result) {
     Trials: result.trials > 1 && `${result.passes ?? Math.round(result.score * result.trials)} of ${result.trials} passed`,
     Model: result.model,
     Latency: result.latency_ms != null && duration(result.latency_ms),
+    "First token": result.first_token_ms != null && duration(result.first_token_ms),
+    Ended: result.out_of_turns && "at max_turns, before the user had finished",
     Tokens: result.tokens != null && count(result.tokens),
     "Estimated cost": result.cost > 0 && money(result.cost),
     "Cached since": result.cached_at && moment(result.cached_at * 1000),

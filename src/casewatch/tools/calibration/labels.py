@@ -78,7 +78,9 @@ def collect_samples(suite: Suite, results: Sequence[Result]) -> list[Sample]:
     cases, samples = {case.id: case for case in suite.cases}, []
     for result in results:
         case = cases.get(result.id)
-        if case and case.hash == result.hash and result.grading and result.output is not None:
+        # Of a conversation, only the rubric of the whole can be shown to a person as the grader saw it.
+        is_graded = result.grading and not (result.turns and result.checks[-1].skipped) and result.output is not None
+        if case and case.rubric and case.hash == result.hash and is_graded:
             sample = Sample(
                 version=VERSION,
                 key="",
@@ -87,7 +89,7 @@ def collect_samples(suite: Suite, results: Sequence[Result]) -> list[Sample]:
                 expected=redacted(case.expected),
                 context=result.context,
                 tool_calls=result.tool_calls,
-                output=result.output,
+                output=result.output or "",
                 criteria=redacted(case.rubric),
             )
             samples.append(msgspec.structs.replace(sample, key=digest(sample)[:12]))

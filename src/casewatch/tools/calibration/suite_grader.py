@@ -26,7 +26,7 @@ from casewatch.tools.calibration.labels import Label, Pair, Sample, collect_samp
 
 def find_graded_suite(project: Project, name: str | None, overrides: dict[str, Json]) -> Suite:
     named = load_whole_suites(project, [name] if name else [], overrides)
-    suites = [suite for suite in named if any(case.rubric for case in suite.cases)]
+    suites = [suite for suite in named if any(case.has_rubric for case in suite.cases)]
     if not suites:
         raise UsageError(f"no case{f' in {name}' if name else ''} has a rubric, so there is no grader to calibrate")
     if len(suites) > 1:
@@ -97,7 +97,7 @@ def _grade_labelled(project: Project, suite: Suite, labels: Sequence[Label], fre
 
     A reply that is no verdict counts against the grader. Any other fault is raised: it says nothing of skill.
     """
-    prompts = {case.id: case.grader_prompt for case in suite.cases if case.rubric}
+    prompts = {case.id: case.grader_prompt for case in suite.cases if case.has_rubric}
     usual = suite.settings.grader_prompt if suite.settings.grader_prompt in suite.prompts else min(suite.prompts)
     verdicts: dict[str, list[tuple[bool | None, str]]] = {}
 

@@ -15,7 +15,8 @@ from casewatch.core.project import Project
 from casewatch.core.redaction import excerpt
 from casewatch.core.results import Outcome
 from casewatch.core.values import as_text
-from casewatch.runner.case import each, judge_reply
+from casewatch.runner.case import each
+from casewatch.runner.judging import judge_reply
 
 Kind = Literal["good", "bad"]
 
@@ -43,7 +44,7 @@ class Example(Struct, frozen=True):
 def judge_examples(project: Project, suite: Suite, cases: Sequence[Case]) -> list[Example]:
     """Never calls the system. Rubrics are graded through the cache."""
     wanted: list[tuple[Case, Kind, str]] = []
-    for case in cases:
+    for case in (part for whole in cases for part in whole.turns or [whole]):
         # An example is an output and no call, so it can neither meet nor break a check on the call.
         case = replace(
             case, checks=tuple(check for check in case.checks if not (check.of or has_trait([check], "of_call")))

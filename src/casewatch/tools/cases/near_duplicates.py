@@ -22,7 +22,8 @@ def group_alike(cases: Iterable[Case]) -> Iterator[list[Case]]:
     for case in cases:
         shape = [(path, [] if _is_text(leaf) else [leaf]) for path, leaf in leaves(case.input)]
         wanted = case.checks, case.rubric, case.grader_prompt, case.expected, case.tool_results, case.repeat
-        groups[digest(shape, wanted)].append(case)
+        talk = [turn.hash for turn in case.turns], case.user, case.fixture  # one word may be what a turn is there for
+        groups[digest(shape, wanted, talk)].append(case)
     return (group for group in groups.values() if len(group) > 1)
 
 

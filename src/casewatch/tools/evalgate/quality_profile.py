@@ -184,6 +184,6 @@ def _metrics(suite: Suite) -> Iterator[tuple[str, str]]:
         yield from ((column_key(tag), tag_metric(tag)) for tag in case.tags)
     yield from ((name, "score") for name in _SCORE)
     for case in suite.cases:
-        yield from ((column_key(check.name), check.name) for check in case.checks)
-        if case.rubric:
+        yield from ((column_key(check.name), check.name) for check in case.all_checks)
+        if case.has_rubric:
             yield "rubric", "rubric"

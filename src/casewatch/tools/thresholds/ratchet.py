@@ -49,7 +49,10 @@ def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -
             digest, usage = present[suite.name]
             system, grader = (usage[role].fingerprint if role in usage else None for role in ("system", "grader"))
             runs = error_free(history, suite.name, system, grader)
-            asks_a_model = any(case.rubric for case in suite.cases) or suite.settings.system.kind in ("openai", "http")
+            asks_a_model = any(case.has_rubric or case.user for case in suite.cases) or suite.settings.system.kind in (
+                "openai",
+                "http",
+            )
             noise = read_noise(read_baseline(project, suite), asks_a_model)
             if not (proposal := propose(suite, runs, digest, margin, noise)):
                 raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")

@@ -16,6 +16,7 @@ from .loading import is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Set
     from typing import Any
 
 _MOST_OBJECTS = 20_000  # nearest to the modules' own names
@@ -28,6 +29,7 @@ class Leftovers:
         self._modules: list[types.ModuleType] = []
         self._module_count = 0
         self._seconds_left = _FREE_SECONDS
+        self.sessions: set[str] = set()  # what is kept under one of these keys reaches no other trial
         self._before = self._find_texts()
 
     def find(self, request: bytes, seconds: float) -> str | None:
@@ -38,7 +40,7 @@ class Leftovers:
         began, now = time.perf_counter(), self._find_texts()
         new, self._before = now - self._before, now
         self._seconds_left -= time.perf_counter() - began
-        said = [text for text in _walk(json.loads(request)[1:], {}) if text.strip()] if new else []
+        said = [text for text in _walk(json.loads(request)[-1:], {}) if text.strip()] if new else []
         for place, kept in new:
             if any(text in kept or (len(new) < _LOADED and len(kept) > 1 and kept in text) for text in said):
                 return place
@@ -56,11 +58,13 @@ class Leftovers:
             for module in self._modules
             for name, value in list(vars(module).items())
             if not name.startswith("__")
-            for text in _walk([value], seen, own)
+            for text in _walk([value], seen, own, self.sessions)
         )
 
 
-def _walk(roots: list[Any], seen: dict[int, Any], own: set[str] | None = None) -> list[str]:
+def _walk(
+    roots: list[Any], seen: dict[int, Any], own: Set[str] = frozenset(), sessions: Set[str] = frozenset()
+) -> list[str]:
     """The texts that can be reached, without running any of the application's code. Keys are only looked up by."""
     texts, waiting = [], deque(roots)
     for _ in range(_MOST_OBJECTS):
@@ -72,13 +76,15 @@ def _walk(roots: list[Any], seen: dict[int, Any], own: set[str] | None = None) -
             texts.append(value)
         elif kind not in (int, float, bytes) and id(value) not in seen:
             seen[id(value)] = value
-            waiting.extend(_find_parts(value, kind, own or set())[-_MOST_OBJECTS:])
+            waiting.extend(_find_parts(value, kind, own, sessions)[-_MOST_OBJECTS:])
     return texts
 
 
-def _find_parts(value: Any, kind: type, own: set[str]) -> list[Any]:
+def _find_parts(value: Any, kind: type, own: Set[str], sessions: Set[str]) -> list[Any]:
     if issubclass(kind, dict):
-        return list(dict.values(value))
+        if not sessions:
+            return list(dict.values(value))
+        return [item for key, item in list(dict.items(value)) if type(key) is not str or key not in sessions]
     if kind is types.FunctionType:
         return [value.__defaults__, value.__closure__, value.__dict__] if value.__module__ in own else []
     if issubclass(kind, type):

@@ -18,6 +18,7 @@ ROOT = os.getcwd()
 WORKER = os.path.dirname(os.path.dirname(__file__))
 HOOKS = os.path.join(os.path.dirname(WORKER), "hooks", "python")
 _NOT_THE_APPLICATIONS = (WORKER, HOOKS, os.path.dirname(os.path.dirname(importlib.__file__)) + os.sep)
+_unnamed: dict[str, int] = {}  # files that no import statement can reach, each with a number
 
 
 def is_own(path: str) -> bool:
@@ -84,7 +85,10 @@ def import_file(file: str) -> ModuleType:
         spec = None
     if spec and spec.origin == path:
         return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location("casewatch_target", path)
+    name = f"casewatch_target{_unnamed.setdefault(path, len(_unnamed)) or ''}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -92,7 +96,8 @@ def import_file(file: str) -> ModuleType:
 
 
 def load(target: str) -> Callable[[Any], Any]:
-    sys.path[:] = [ROOT, os.path.join(ROOT, "src"), *(path for path in sys.path if path != WORKER)]
+    if WORKER in sys.path or ROOT not in sys.path:
+        sys.path[:] = [ROOT, os.path.join(ROOT, "src"), *(path for path in sys.path if path != WORKER)]
     place, _, names = target.rpartition(":")
     found: Any = import_file(place) if place.endswith(".py") else importlib.import_module(place)
     for name in names.split("."):

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 
+from .calling import Function
 from .describing import describe, plain
 from .fork_safety import find_obstacle
 from .leftovers import Leftovers
@@ -61,42 +62,31 @@ def start_hooks() -> Callable[[str], object]:
     return hooks.tickets.ticket.set  # type: ignore[no-any-return]
 
 
-def find_loop() -> Any:
-    """The event loop that the application took at import, since what it made there is bound to it; or a new one."""
-    import asyncio
-    import contextlib
-    import warnings
-
-    with warnings.catch_warnings(), contextlib.suppress(RuntimeError):
-        warnings.simplefilter("ignore")
-        if not (loop := asyncio.get_event_loop()).is_closed() and not loop.is_running():
-            return loop
-    asyncio.set_event_loop(loop := asyncio.new_event_loop())
-    return loop
-
-
-def serve(function: Callable[[Any], Any], pipes: Pipes, limit: int, set_ticket: Callable[[str], object] | None) -> None:
-    loop, leftovers = None, Leftovers()
+def serve(functions: dict[str, Function], pipes: Pipes, limit: int, set_ticket: Callable[[str], object] | None) -> None:
+    """The first function is the system. Any others are a suite's setup and teardown."""
+    system, leftovers = next(iter(functions.values())), Leftovers()
     for line in pipes.requests:
+        ticket, other, session, argument = json.loads(line)
+        if set_ticket:
+            set_ticket(ticket)
         started = time.perf_counter()
         try:
-            ticket, argument = json.loads(line)
-            if set_ticket:
-                set_ticket(ticket)
-            started = time.perf_counter()
-            value = function(argument)
-            if hasattr(value, "__await__"):
-                loop = loop or find_loop()
-                value = loop.run_until_complete(value)
-            ms = (time.perf_counter() - started) * 1000
-            if value is None:
-                raise TypeError("the function returned None")
-            text = value if isinstance(value, str) else _to_json(value)
-            # A line this long is refused, so the rest need not be copied.
-            reply = {"output": text[:limit], "ms": round(ms, 3)}
+            if other:
+                functions[other].run(argument, session)
+                reply: dict[str, Any] = {}
+            else:
+                value, first_at = system.answer(argument, session, limit)
+                reply = {"ms": round((time.perf_counter() - started) * 1000, 3)}
+                if first_at:
+                    reply["first_ms"] = round((first_at - started) * 1000, 3)
+                # A line this long is refused, so the rest need not be copied.
+                reply["output"] = (value if isinstance(value, str) else _to_json(value))[:limit]
         except BaseException as error:
             reply = {"error": describe(error)}
-        pipes.reply(**reply, leftover=leftovers.find(line, time.perf_counter() - started))
+        if system.takes_session:
+            leftovers.sessions.add(session)
+        leftover = leftovers.find(line, time.perf_counter() - started)
+        pipes.reply(**reply, leftover=None if other else leftover)
 
 
 def measure_size() -> int:
@@ -130,11 +120,13 @@ def main() -> None:
         _thread.start_new_thread(leave_with_parent, (os.getppid(),))
     set_ticket = start_hooks() if options["hooks"] else None
     never_trust_bytecode()
-    try:
-        function = load(options["target"])
-    except BaseException as error:
-        pipes.reply(error=describe(error))
-        return
+    functions: dict[str, Function] = {}
+    for target in options["targets"]:
+        try:
+            functions[target] = Function(load(target))
+        except BaseException as error:
+            pipes.reply(error=describe(error), output=target)
+            return
     fds = [pipes.requests.fileno(), pipes.replies.fileno()]
     if control is not None and not find_obstacle([control, *fds]):
         from .template import Template
@@ -146,5 +138,5 @@ def main() -> None:
         pipes.replies.close()
         pipes = Pipes()
         _thread.start_new_thread(leave_with_parent, (parent,))
-    pipes.reply(size=measure_size())
-    serve(function, pipes, options["limit"], set_ticket)
+    pipes.reply(size=measure_size(), takes_session={name: one.takes_session for name, one in functions.items()})
+    serve(functions, pipes, options["limit"], set_ticket)
