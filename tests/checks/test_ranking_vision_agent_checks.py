@@ -129,6 +129,11 @@ CALLS = (ToolCall("find", {"q": "x", "in": {"a": 1, "b": 2}}), ToolCall("log", {
         ("tool_sequence: [pay, find], allow_others: true", False),
         ("tool_sequence: [pay, pay], allow_others: true", False),
         ("tool_sequence: [], allow_others: true", False),
+        ("tool_sequence: [pay, find, log], any_order: true", True),
+        ("tool_sequence: [pay, find], any_order: true", False),
+        ("tool_sequence: [pay, find], any_order: true, allow_others: true", True),
+        ("tool_sequence: [pay, pay], any_order: true, allow_others: true", False),
+        ("tool_sequence: [], any_order: true, allow_others: true", False),
     ],
 )
 def test_tools_by_hand(check, passes):
@@ -147,6 +152,13 @@ def test_tool_order_and_duplicates(made, wanted, name):
     assert passes({"tool_called": name}) == (name in made) != passes({"not_tool_called": name})
 
 
+def test_in_any_order_a_loose_item_leaves_a_strict_one_its_call():
+    calls = (ToolCall("pay", {"sum": 1}), ToolCall("pay", {"sum": 2}))
+    strict = {"name": "pay", "args": {"sum": 1}}
+    assert checked({"tool_sequence": ["pay", strict], "any_order": True}, "", tool_calls=calls).passed
+    assert not checked({"tool_sequence": [strict, strict], "any_order": True}, "", tool_calls=calls).passed
+
+
 def test_calls_that_cannot_be_read_are_not_taken_for_none():
     assert not checked("tool_sequence: []", "").passed
     broken = (ToolCall("pay", '{"sum": 1'),)
@@ -159,10 +171,11 @@ def test_calls_that_cannot_be_read_are_not_taken_for_none():
 @given(st.integers(0, 10**6), st.integers(0, 10**6))
 def test_a_budget_is_an_inclusive_limit(used, limit):
     assert checked({"max_latency_ms": limit}, "a", latency_ms=used).passed == (used <= limit)
+    assert checked({"max_first_token_ms": limit}, "a", first_token_ms=used).passed == (used <= limit)
     assert checked({"max_cost": limit / 1e8}, "a", cost=used / 1e8).passed == (used <= limit)
 
 
-@pytest.mark.parametrize("check", ["max_cost: 1", "max_latency_ms: 1000", "not_max_cost: 1"])
+@pytest.mark.parametrize("check", ["max_cost: 1", "max_latency_ms: 1000", "not_max_cost: 1", "max_first_token_ms: 1"])
 def test_an_unknown_cost_or_latency_is_an_error(check):
     with pytest.raises(CallError, match="unknown"):
         checked(check, "a")

@@ -202,7 +202,7 @@ NOT_THERE = {
     **dict.fromkeys(("equals", "contains", "contains_any", "starts_with", "ends_with", "regex", "fuzzy"), "zzz"),
     **dict.fromkeys(("similar", "tool_called"), "zzz"),
     **{name: ["zzz"] for name in ("one_of", "hit", "recall", "precision", "ndcg", "mrr", "tool_sequence", "command")},
-    **dict.fromkeys(("words", "length", "number", "max_cost", "max_latency_ms"), 99),
+    **dict.fromkeys(("words", "length", "number", "max_cost", "max_latency_ms", "max_first_token_ms"), 99),
     "json": None,
     "json_schema": {"type": "boolean"},
     "fields": {"z": 1},

@@ -40,6 +40,23 @@ def _is(call: ToolCall, tool: dict[str, Json]) -> bool:
     return call.name == tool["name"] and ("args" not in tool or _subset(tool["args"], call.args))
 
 
+def _match_all(wanted: list[dict[str, Json]], calls: tuple[ToolCall, ...]) -> bool:
+    """Whether each item can have a call of its own. An item gives its call up to a later one if it has another."""
+    fits = [[index for index, call in enumerate(calls) if _is(call, tool)] for tool in wanted]
+    owners: dict[int, int] = {}
+
+    def place(item: int, tried: set[int]) -> bool:
+        for index in sorted(fits[item], key=owners.__contains__):  # free calls first
+            if index not in tried:
+                tried.add(index)
+                if index not in owners or place(owners[index], tried):
+                    owners[index] = item
+                    return True
+        return False
+
+    return all(place(item, set()) for item in range(len(wanted)))
+
+
 def _calls(answer: Answer) -> tuple[ToolCall, ...]:
     """Calls that were not understood as calls must not be taken for none."""
     if not answer.reply.tool_calls and _CALLS_IN_TEXT.search(answer.reply.output):
@@ -67,8 +84,12 @@ def tool_called(answer: Answer, tool: dict[str, Json]) -> Score:
 
 
 @check(tools, "of_call", "of_tools", "graded")
-def tool_sequence(answer: Answer, wanted: list[dict[str, Json]], *, allow_others: bool = False) -> Score:
+def tool_sequence(
+    answer: Answer, wanted: list[dict[str, Json]], *, allow_others: bool = False, any_order: bool = False
+) -> Score:
     calls = _calls(answer)
+    if any_order and wanted:
+        return Score((allow_others or len(calls) == len(wanted)) and _match_all(wanted, calls), _called(answer))
     if allow_others and wanted:
         rest = iter(calls)
         return Score(all(any(_is(call, tool) for call in rest) for tool in wanted), _called(answer))
