@@ -152,3 +152,4 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     as_received: Json = None  # a model's turn that calls tools, which it wants back whole, with its reasoning
     price_context: dict[str, str] | None = None  # what selects another rate, such as `service_tier`
     self_hosted: bool = False  # the server runs the model itself, so it is no proxy to a vendor
+    joined_by: str | None = None  # for a server's stream: the `output` path that its events were read with, or ""

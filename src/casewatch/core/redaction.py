@@ -47,6 +47,7 @@ _STAND_INS = frozenset(
         "lm-studio",
     )
 )
+_PLACEHOLDER = re.compile(r"\{\{(id|input|message|session|token)\b[^{}]*\}\}")  # stands where a secret will
 _SEALED = re.compile(rb"\x00([0-9a-f]{16})\x00")
 # Each way in which a secret may be written, with that as it stands in JSON. The longest come first, so that no secret
 # is cut by one that it contains.
@@ -61,6 +62,8 @@ def is_credential(name: str) -> bool:
 def remember(secret: str) -> None:
     global _spellings
     secret = secret.strip()
+    if _PLACEHOLDER.search(secret):
+        return
     if len(secret) >= SHORTEST and secret not in _spellings and secret.lower() not in _STAND_INS:
         escaped = encode(secret)[1:-1].decode()
         forms = {secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe=""), unquote(secret)}

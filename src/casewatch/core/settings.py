@@ -12,6 +12,7 @@ Concurrency = Annotated[int, Meta(ge=1, le=1000)]
 Assertions = Annotated[Any, Meta(description="A list of checks, such as `- contains: refund`")]
 Criteria = Annotated[Any, Meta(description="A list of statements that the grader must find true of the output")]
 Prompt = Annotated[str, Meta(description="The name of a template in grader_prompts/")]
+TokenCommand = Annotated[list[Any] | str | None, Meta(description="Prints a credential; it is run again on a 401")]
 
 SUITE_FILE = "_suite.yaml"
 KINDS = ("python", "command", "http", "openai", "replay")
@@ -31,14 +32,19 @@ class OpenAI(Settings, frozen=True):
     prompt: Annotated[str | None, Meta(description="A file with the system prompt")] = None
     params: Annotated[dict[str, Any], Meta(description="Further fields of the request")] = {}
     api: Literal["chat", "responses", "embeddings"] = "chat"
+    stream: Annotated[bool, Meta(description="Ask for a stream, which gives the time to the first token")] = False
+    token_command: TokenCommand = None
 
 
 class Http(Settings, frozen=True):
-    """A server that takes a POST."""
+    """A server. {{input}}, {{message}}, {{id}}, {{session}} and {{token}} are filled in wherever they stand."""
 
     url: Text
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
     headers: dict[str, str] = {}
-    body: Annotated[Any, Meta(description="JSON in which {{input}}, {{input.key}} and {{id}} are filled in")] = None
+    body: Annotated[Any, Meta(description="JSON, with placeholders such as {{input}} and {{input.key}}")] = None
+    form: Annotated[dict[str, Any] | None, Meta(description="The fields of a form, in place of `body`")] = None
+    token_command: TokenCommand = None
     version: Any = None
 
 
@@ -68,6 +74,7 @@ class System(Settings, frozen=True):
     env: Annotated[dict[str, Any], Meta(description="Variables for the application")] = {}
     stdin: Literal["json", "text"] = "json"
     price: Price | None = None
+    token_command: TokenCommand = None  # loading moves it into `http` or `openai`
 
     @property
     def kind(self) -> str:

@@ -4,15 +4,18 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from casewatch.checks.own import a_command, a_function
 from casewatch.core.model import Gate, tag_name
 from casewatch.core.redaction import is_credential, remember, remember_url
-from casewatch.core.settings import KINDS, GateFile, OpenAI, SuiteFile, System
-from casewatch.core.values import Json, KeyPath, dotted
+from casewatch.core.settings import KINDS, GateFile, Http, OpenAI, SuiteFile, System
+from casewatch.core.values import Json, KeyPath, dotted, leaves
 from casewatch.core.variables import VARIABLE, Unset, fill_credentials, fill_settings
 from casewatch.formats.documents import Document
 from casewatch.formats.json_paths import compile_path
 from casewatch.loading.cases import read_tags
+from casewatch.systems import forms, placeholders
 
 _PAST_THE_HOST = re.compile(r"://[^/?]*|\}(?=[/?])")
 # Where the keys go that people put at the top level.
@@ -45,7 +48,17 @@ def read_settings(document: Document, env: Mapping[str, str], overrides: Mapping
             _check_system(settings.grader, "grader", document)
         if settings.embeddings:
             _check_model(settings.embeddings, ("embeddings",), document)
+        grader = settings.grader and _move_token_command(settings.grader)
+        settings = replace(settings, system=_move_token_command(settings.system), grader=grader)
     return settings
+
+
+def _move_token_command(system: System) -> System:
+    """It may be written beside the kind or inside it. From here on it is inside."""
+    if not (system.token_command and (server := system.http or system.openai)):
+        return system
+    moved = replace(server, token_command=system.token_command)
+    return replace(system, token_command=None, **{"http" if system.http else "openai": moved})
 
 
 def _override(document: Document, keys: list[str], value: Json) -> None:
@@ -54,8 +67,9 @@ def _override(document: Document, keys: list[str], value: Json) -> None:
         if depth == 1 and keys[0] in ("system", "grader") and key in KINDS and key not in node:
             node.clear()  # another kind of system takes the place of this one
         if depth == 2 and key == "base_url" and keys[0] == "grader" and node.get(key) != value:
-            for credentials in ("api_key_env", "headers"):  # they were meant for the other server
+            for credentials in ("api_key_env", "headers", "token_command"):  # they were meant for the other server
                 node.pop(credentials, None)
+            document.value["grader"].pop("token_command", None)
         if depth == len(keys) - 1:
             node[key] = value
         else:
@@ -71,7 +85,7 @@ def _filled(value: Json, path: KeyPath, document: Document, env: Mapping[str, st
     if not isinstance(value, str):
         return value
     is_url = path[-1] in ("url", "base_url")
-    sent = not {"headers", "body", "command"}.isdisjoint(path)
+    sent = not {"headers", "body", "form", "command", "token_command"}.isdisjoint(path)
     if "ignore" in path[1:2]:  # a pattern may hold "${"
         return value
     try:
@@ -101,7 +115,12 @@ def _check_system(system: System, role: str, document: Document) -> None:
         found = f"has {' and '.join(kinds)}" if kinds else "has none"
         document.refuse((role,), f'"{role}" needs exactly one of {", ".join(KINDS)}, but {found}')
         return
-    for key, read in (("python", a_function), ("command", a_command), ("output", compile_path)):
+    for key, read in (
+        ("python", a_function),
+        ("command", a_command),
+        ("token_command", a_command),
+        ("output", compile_path),
+    ):
         try:
             if (value := getattr(system, key)) is not None:
                 read(value)
@@ -117,25 +136,82 @@ def _check_system(system: System, role: str, document: Document) -> None:
         except (re.error, RecursionError, OverflowError) as fault:
             document.refuse((role, "ignore", index), f'this "ignore" pattern is not a regular expression: {fault}')
     local = ("python", "command")
-    for key, fits in (("interpreter", ("python",)), ("env", local), ("watch_env", (*local, "http"))):
+    for key, fits in (
+        ("interpreter", ("python",)),
+        ("env", local),
+        ("watch_env", (*local, "http")),
+        ("token_command", ("http", "openai")),
+    ):
         if getattr(system, key) and system.kind not in fits:
             document.refuse((role, key), f'"{key}" does nothing for a system of the kind "{system.kind}"')
     if system.replay == "":
         document.refuse((role, "replay"), '"replay" should name a JSONL file')
     if system.http:
-        _check_url(system.http.url, (role, "http", "url"), document)
+        _check_http(system.http, (role, "http"), document, bool(system.token_command))
     if system.openai:
-        _check_model(system.openai, (role, "openai"), document)
+        _check_model(system.openai, (role, "openai"), document, bool(system.token_command))
 
 
-def _check_model(model: OpenAI, path: KeyPath, document: Document) -> None:
+def _check_token_command(server: Http | OpenAI, path: KeyPath, document: Document, is_beside: bool) -> bool:
+    """Gives whether there is one."""
+    if server.token_command is not None:
+        try:
+            a_command(server.token_command)
+        except ValueError as fault:
+            document.refuse((*path, "token_command"), f'"token_command" {fault}')
+        if is_beside:
+            document.refuse((*path, "token_command"), '"token_command" is given twice; keep one')
+    return is_beside or server.token_command is not None
+
+
+def _check_placeholders(sent: Json, path: KeyPath, document: Document, has_token: bool) -> None:
+    for keys, text in leaves(sent):
+        for unknown in placeholders.list_unknown(text) if isinstance(text, str) else ():
+            document.refuse((*path, *keys), f"unknown placeholder {unknown}; the choices are {placeholders.CHOICES}")
+        if not has_token and "token" in placeholders.list_names(text):
+            document.refuse((*path, *keys), '{{token}} needs a "token_command" that prints it')
+
+
+def _check_http(http: Http, path: KeyPath, document: Document, has_token: bool) -> None:
+    has_token = _check_token_command(http, path, document, has_token)
+    sent = {"url": http.url, "headers": http.headers, "body": http.body, "form": http.form}
+    _check_placeholders(sent, path, document, has_token)
+    if re.match(r"[^/]*//[^/?]*\{\{", http.url):  # a case must not decide who gets the credentials
+        document.refuse((*path, "url"), "a placeholder may stand in the path or the query of a URL, but not its host")
+    else:
+        _check_url(http.url, (*path, "url"), document)
+    given = [key for key in ("body", "form") if sent[key] is not None]
+    if len(given) > 1:
+        document.refuse((*path, "form"), 'give "body" or "form", but not both')
+    elif given and http.method == "GET":
+        document.refuse((*path, *given), f'a GET has no "{given[0]}"; put it in "url", as in ?q={{{{input}}}}')
+    content_type = next((value for name, value in http.headers.items() if name.lower() == "content-type"), "")
+    media_type = forms.read_media_type(content_type)
+    if media_type in (forms.URL_ENCODED, forms.MULTIPART):
+        is_written_out = isinstance(http.body, str) and media_type == forms.URL_ENCODED
+        if not (is_written_out or isinstance(http.body, dict | None)):
+            document.refuse((*path, "body"), '"body" is sent as a form, so it should be a mapping of its fields')
+    elif media_type and http.form is not None:
+        document.refuse((*path, "form"), f'"form" cannot be sent as {media_type}; remove that header, or use "body"')
+
+
+def _check_model(model: OpenAI, path: KeyPath, document: Document, has_token: bool = False) -> None:
+    has_token = _check_token_command(model, path, document, has_token)
+    if has_token and model.api_key_env:
+        document.refuse((*path, "api_key_env"), 'give "api_key_env" or "token_command", but not both')
+    for name, value in model.headers.items():
+        for found in placeholders.ANY.finditer(value):
+            if found[1] != "token" or not has_token:
+                only = 'a model\'s headers take only {{token}}, from a "token_command"'
+                document.refuse((*path, "headers", name), f"cannot fill in {found[0]}; {only}")
     if model.base_url:
         _check_url(model.base_url, (*path, "base_url"), document)
     if model.api_key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", model.api_key_env):
         remember(model.api_key_env)
         document.refuse((*path, "api_key_env"), '"api_key_env" is the bare name of a variable, such as MY_API_KEY')
     for key in model.params.keys() & {"model", "messages", "input", "stream"}:
-        document.refuse((*path, "params", key), f'"{key}" is set by casewatch, and cannot be in "params"')
+        fix = '; write "stream: true" beside "model"' if key == "stream" else ""
+        document.refuse((*path, "params", key), f'"{key}" is set by casewatch, and cannot be in "params"{fix}')
 
 
 def _check_url(url: str, path: KeyPath, document: Document) -> None:

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
 from contextlib import closing
 
 from casewatch.core.model import Reply, Request
@@ -20,6 +21,15 @@ from casewatch.systems.processes import Child, env_identity, fill_env
 def arguments(command: list[Json] | str) -> list[str]:
     """A command written as one line is split into words. No shell ever sees it."""
     return shlex.split(command) if isinstance(command, str) else [as_text(word) for word in command]
+
+
+def resolve_words(words: list[str], env: Mapping[str, str], search_path: str | None) -> list[str]:
+    """With credentials filled in, and the program found."""
+    program, *rest = (fill_credentials(word, env) for word in words)
+    found = None if "/" in program else shutil.which(program, path=search_path)
+    if not found and program in ("python", "python3"):  # most machines have only one of the two names
+        found = sys.executable
+    return [found or program, *rest]
 
 
 def _decode(printed: bytes) -> str:
@@ -47,11 +57,7 @@ class Connection:
     async def ready(self) -> Send:
         if not self._argv:
             self._env = fill_env(self._settings, self._project)
-            program, *rest = (fill_credentials(word, self._project.env) for word in self._words)
-            found = None if "/" in program else shutil.which(program, path=self._env.get("PATH"))
-            if not found and program in ("python", "python3"):  # most machines have only one of the two names
-                found = sys.executable
-            self._argv = [found or program, *rest]
+            self._argv = resolve_words(self._words, self._project.env, self._env.get("PATH"))
         return self._send
 
     async def _send(self, request: Request) -> Reply:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from casewatch.core import limits
 from casewatch.core.files import read_text
@@ -17,9 +18,10 @@ from casewatch.core.settings import System
 from casewatch.core.values import Json, encode
 from casewatch.core.variables import fill_credentials, value_of
 from casewatch.formats.json_text import mend_body
-from casewatch.systems import CallError, Send, web
-from casewatch.systems.protocols import chat, embeddings, responses
+from casewatch.systems import CallError, Send, event_text, events, tokens, web
+from casewatch.systems.protocols import chat, embeddings, responses, streams
 from casewatch.systems.protocols.content import FILTERED
+from casewatch.systems.protocols.model import MALFORMED
 from casewatch.systems.replies import optional_text, with_usage
 
 if TYPE_CHECKING:
@@ -67,6 +69,11 @@ class Connection:
         headers = web.public_headers(model.headers)
         params = model.params and encode(model.params).decode()  # as text, since a schema's order steers a model
         self.identity: Json = [self._url, self._path, model.model, self._prompt, params, headers]
+        self._streams = model.stream and model.api != "embeddings"
+        if self._streams:  # a reply that came whole has no time to its first token
+            self.identity.append("stream")
+        self._asks_for_usage = self._streams and model.api == "chat"
+        self._token = tokens.Token(model.token_command, project) if model.token_command else None
 
     def question(self, request: Request) -> Json:
         return [request.input, request.schema]
@@ -74,10 +81,16 @@ class Connection:
     async def ready(self) -> Send:
         if not self._client:
             headers = web.filled_headers(self._model.headers, self._env)
-            key, url = self._key(has_own=headers != web.public_headers(headers)), fill_credentials(self._url, self._env)
+            if self._token:
+                key, headers = "", tokens.add_bearer({name.lower(): value for name, value in headers.items()})
+            else:
+                key = self._key(has_own=headers != web.public_headers(headers))
+            url, env = fill_credentials(self._url, self._env), self._env if self._trusted else None
             # A third of a second, so only on a miss; and in a thread, or it would be latency to the calls in flight.
             module = await asyncio.to_thread(importlib.import_module, "casewatch.systems.openai_client")
-            self._client = self._client or module.Client(url, key, headers, self._env if self._trusted else None)
+            self._client = self._client or module.Client(url, key, headers, env, self._token)
+        if self._token:
+            await self._token.get()
         return self._send
 
     def _key(self, has_own: bool) -> str:
@@ -95,7 +108,8 @@ class Connection:
             response = await self._post(request, schema)
             if response.status == 200:
                 self._schema_form = max(self._schema_form, form)
-                return self._reply(response)
+                reply = self._join_stream(response) if streams.is_sse(response.body) else self._reply(response)
+                return replace(reply, latency_ms=response.took_ms) if self._token else reply  # less the wait for one
             if self._is_refusal(response):
                 return Reply(FILTERED, input_tokens=0, output_tokens=0, cost=0.0)
             named = response.status in (404, 500, 501) and _NO_SCHEMAS.search(response.text)
@@ -107,11 +121,18 @@ class Connection:
     async def _post(self, request: Request, schema: Json) -> web.Response:
         assert self._client
         body = {"model": self._model.model, **self._body(self._prompt, request.input, schema), **self._model.params}
+        if self._streams:
+            body["stream"] = True
+        if asks_for_usage := self._asks_for_usage and "stream_options" not in body:
+            body["stream_options"] = {"include_usage": True}
         turns = [message for message in body.get("messages", ()) if message.get("tool_calls")]
         if turns and self._refused_fields:
             body["messages"] = [_without(message, self._refused_fields) for message in body["messages"]]
         extras = {field for turn in turns for field in turn} - {*_OF_ANY_MESSAGE, *self._refused_fields}
         response = await self._client.post(self._path, encode(body))
+        if asks_for_usage and response.status in (400, 422) and "stream_options" in response.text:
+            self._asks_for_usage = False
+            return await self._post(request, schema)
         # Some servers send their reasoning in a field that they do not take back.
         if response.status in (400, 422) and _NOT_TAKEN.search(response.text):
             refused = {field for field in extras if re.search(rf"\b{re.escape(field)}\b", response.text)}
@@ -125,6 +146,21 @@ class Connection:
         flagged = response.status in (200, 400) and _FLAGGED.search(response.text)
         filtered = response.status in (200, 400, 403) and _FILTER.search(response.text)
         return bool(flagged or filtered) and self._model.api != "embeddings"
+
+    def _join_stream(self, response: web.Response) -> Reply:
+        join = chat.join_chunks if self._model.api == "chat" else responses.join_events
+        try:
+            whole = encode(join(streams.read_sse(response.body)))
+            chunks = events.read_sse(response)
+            pieces = [(event_text.read_model_text(chunk.data), chunk.ms) for chunk in chunks]
+        except CallError as error:
+            if self._is_refusal(response._replace(body=str(error).encode())):
+                return Reply(FILTERED, input_tokens=0, output_tokens=0, cost=0.0)
+            raise
+        except MALFORMED:
+            raise CallError(f"{self.endpoint} did not stream as the API does: {excerpt(response.text, 400)}") from None
+        reply = self._reply(response._replace(body=whole))
+        return replace(reply, first_token_ms=event_text.time_first_token(pieces, reply.output))
 
     def _reply(self, response: web.Response) -> Reply:
         try:
@@ -144,6 +180,8 @@ class Connection:
 
     def _hint(self, response: web.Response) -> str:
         if response.status in (401, 403):
+            if self._token:
+                return tokens.HINT if response.status == 401 else "; check what the token of `token_command` allows"
             if self._key_name:
                 return f"; check the key in {self._key_name}"
             return "; no key was sent, so name its variable with `api_key_env` in _suite.yaml"
@@ -153,6 +191,8 @@ class Connection:
         return f"; change or remove `params.{named[0]}` in _suite.yaml" if named else ""
 
     async def close(self) -> None:
+        if self._token:
+            await self._token.close()
         if self._client:
             await self._client.close()
 

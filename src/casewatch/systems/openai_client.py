@@ -6,7 +6,8 @@ from typing import Any
 import httpx2
 import openai
 
-from casewatch.systems import CallError, web
+from casewatch.systems import CallError, placeholders, web
+from casewatch.systems.tokens import Token
 
 _PLAIN = {"accept": "application/json", "content-type": "application/json", "user-agent": "casewatch"}
 # These describe this machine to the vendor, and merging them takes a tenth of a call's time.
@@ -17,26 +18,35 @@ _OMITTED: dict[str, Any] = {f"X-Stainless-{name}": openai.omit for name in (*_AB
 class _Transport(httpx2.AsyncBaseTransport):
     """Sends through `web.Poster`, which bounds a reply's size and is several times quicker than httpx2's own."""
 
-    def __init__(self, url: str, only_headers: dict[str, str] | None) -> None:
-        self._poster, self._only_headers = web.Poster(url), only_headers
+    def __init__(self, url: str, only_headers: dict[str, str] | None, token: Token | None) -> None:
+        self._poster, self._only_headers, self._token = web.Poster(url), only_headers, token
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = dict(request.headers.items()) if self._only_headers is None else _PLAIN | self._only_headers
-        reply = await self._poster.post(str(request.url), headers, request.content)
+
+        async def attempt(token: str | None = None) -> web.Response:
+            filled = placeholders.fill_headers(headers, {"token": token}) if token else headers
+            return await self._poster.post(str(request.url), filled, request.content)
+
+        reply = await (self._token.send(attempt) if self._token else attempt())
         kept = ((name, reply.headers[name]) for name in web.STATUS_HEADERS if name in reply.headers)
         encoded = [(name.encode(), value.encode(errors="replace")) for name, value in kept]
-        return httpx2.Response(reply.status, headers=encoded, content=reply.body)
+        return httpx2.Response(
+            reply.status, headers=encoded, content=reply.body, extensions={"arrivals": reply.arrivals}
+        )
 
     async def aclose(self) -> None:
         await self._poster.close()
 
 
 class Client:
-    def __init__(self, url: str, key: str, headers: dict[str, str], env: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, url: str, key: str, headers: dict[str, str], env: Mapping[str, str] | None, token: Token | None
+    ) -> None:
         """`env` is None for a server that must not see the OPENAI_ variables, which the package sends anywhere."""
         headers = {name.lower(): value for name, value in headers.items()}
         own = ({"authorization": f"Bearer {key}"} if key else {}) | headers
-        transport = _Transport(url, None if env is not None and key else own)
+        transport = _Transport(url, None if env is not None and key else own, token)
         http = httpx2.AsyncClient(transport=transport, trust_env=False)
         http.headers.clear()  # its defaults are of no use here, and slow to merge
         base, _, query = url.partition("?")
@@ -59,7 +69,7 @@ class Client:
             reply = error.response
         except openai.APIConnectionError as error:
             raise error.__cause__ if isinstance(error.__cause__, CallError) else error from None
-        return web.Response(reply.status_code, reply.headers, reply.content)
+        return web.Response(reply.status_code, reply.headers, reply.content, reply.extensions["arrivals"])
 
     async def close(self) -> None:
         await self._client.close()

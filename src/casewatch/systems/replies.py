@@ -19,6 +19,10 @@ _ENVELOPE = frozenset({"output", "tool_calls", "context", "usage", "model", "rea
 
 def unwrap(reply: Reply, settings: System) -> Reply:
     path = settings.output
+    if reply.joined_by is not None:
+        if reply.joined_by != (path or ""):  # the cache holds a stream's text, not its events
+            raise CallError("its stream was joined with another `output`")
+        return reply
     from_model = settings.openai is not None  # its text is all answer; the API carries the rest
     if not from_model:
         reply = replace(reply, tools_hidden=True)

@@ -1,10 +1,12 @@
-"""One POST, and what its status means. The `http` and `openai` kinds and the gateway all send through here."""
+"""One request, and what its status means. The `http` and `openai` kinds and the gateway all send through here."""
 
+import asyncio
 import ipaddress
 import os
 import re
 import sys
 import time
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,12 +32,34 @@ _SPENT = re.compile(
 # Gemini's, in the body. The quotes are escaped where OpenRouter passes it on.
 _RETRY_DELAY = re.compile(r'retryDelay\\*"\s*:\s*\\*"([0-9]{1,9}(?:\.[0-9]+)?)s')
 _DAILY_QUOTA = re.compile(r'"quotaId"\s*:\s*"\w*PerDay')
+_LAST_EVENT = re.compile(rb"(?m)^(data: ?\[DONE\]|event: ?(done|end|error)(\r?\ndata:.*+)*+)\s++(:.*+\s*+)*+\Z")
+_LINGER_SECONDS = 2  # after a stream's last event: a server may still be saving the turn, or may never hang up
+
+
+class Clock:
+    """Made just before a request is sent."""
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+
+    def read_ms(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 1)
 
 
 class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
+    arrivals: Sequence[tuple[int, float]] = ()  # how many bytes had come, by how many milliseconds after sending
+
+    @property
+    def took_ms(self) -> float | None:
+        return self.find_arrival(len(self.body))
+
+    def find_arrival(self, size: int) -> float | None:
+        """When the first `size` bytes had come."""
+        index = bisect_left(self.arrivals, (size, 0))
+        return self.arrivals[index][1] if index < len(self.arrivals) else None
 
     @property
     def text(self) -> str:
@@ -130,13 +154,9 @@ class Poster:
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        clock = Clock()
         async with self.open("POST", url, headers, body) as response:
-            received = bytearray()
-            while chunk := await response.content.readany():
-                received += chunk
-                if len(received) > limits.REPLY_BYTES:
-                    raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
-            return Response(response.status, response.headers, bytes(received))
+            return await read_whole(response, clock)
 
     @asynccontextmanager
     async def open(self, method: str, url: Any, headers: Any, body: bytes) -> AsyncIterator["ClientResponse"]:
@@ -165,6 +185,30 @@ class Poster:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+async def read_whole(response: "ClientResponse", clock: Clock) -> Response:
+    received = bytearray()
+    arrivals: list[tuple[int, float]] = []
+    is_sse = response.content_type == "text/event-stream"
+    try:
+        async with asyncio.timeout(None) as linger:
+            while chunk := await response.content.readany():
+                received += chunk
+                if len(received) > limits.REPLY_BYTES:
+                    raise CallError(f"the reply is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+                now = clock.read_ms()
+                if arrivals and now - arrivals[-1][1] < 1:  # which keeps the list short
+                    now = arrivals.pop()[1]
+                arrivals.append((len(received), now))
+                if not (is_sse and _LAST_EVENT.search(received, len(received) - 1024)):
+                    linger.reschedule(None)
+                elif not linger.when():
+                    linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
+    except TimeoutError:
+        if not linger.expired():
+            raise
+    return Response(response.status, response.headers, bytes(received), arrivals)
 
 
 def status_error(response: Response, place: str, hint: str = "", fatal: tuple[int, ...] = (401, 402)) -> CallError:

@@ -84,7 +84,7 @@ def read_part(part: Json) -> str:
 
 @reply_reader
 def read_reply(body: bytes) -> Reply:
-    data = _join_chunks(streams.read_sse(body)) if streams.is_sse(body) else streams.read_object(body)
+    data = join_chunks(streams.read_sse(body)) if streams.is_sse(body) else streams.read_object(body)
     replies = [_read_choice(data, choice) for choice in data["choices"]]
     # With `n`, the application may use any of the choices.
     calls = tuple(call for reply in replies for call in reply.tool_calls)
@@ -144,7 +144,7 @@ def _read_reasoning(message: Json) -> str | None:
     return optional_text(message.get("reasoning") or message.get("reasoning_content"))
 
 
-def _join_chunks(chunks: Iterable[Json]) -> Json:
+def join_chunks(chunks: Iterable[Json]) -> Json:
     """The reply that would have come without streaming."""
     data: dict[str, Json] = {}
     pieces: dict[int, list[Json]] = {}
@@ -165,13 +165,28 @@ def _join_chunks(chunks: Iterable[Json]) -> Json:
 
 def _join_choice(pieces: list[Json]) -> Json:
     deltas = [piece.get("delta") or {} for piece in pieces]
-    message = {
+    message: dict[str, Json] = {
         "content": "".join(map(_read_text, deltas)),
-        "reasoning": "".join(_read_reasoning(delta) or "" for delta in deltas),
         "tool_calls": _join_calls(deltas),
+        "reasoning_details": _join_details(deltas),
     }
-    finish = next((piece["finish_reason"] for piece in reversed(pieces) if piece.get("finish_reason")), None)
-    return {"message": message, "finish_reason": finish}
+    for key in ("reasoning", "reasoning_content", "refusal"):  # a model wants its reasoning back under the same name
+        message[key] = "".join(optional_text(delta.get(key)) or "" for delta in deltas) or None
+    last: Json = next((piece for piece in reversed(pieces) if piece.get("finish_reason")), {})
+    return {"message": message} | {key: last.get(key) for key in ("finish_reason", "native_finish_reason")}
+
+
+def _join_details(deltas: list[Json]) -> list[Json]:
+    """OpenRouter's blocks of reasoning, whose text comes in pieces and whose signature comes last."""
+    blocks: list[Json] = []
+    for piece in (piece for delta in deltas for piece in as_list(delta.get("reasoning_details"))):
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type"))
+        if key and blocks and all(blocks[-1].get(name) == piece.get(name) for name in ("type", "index")):
+            text = (blocks[-1].get(key) or "") + (piece.get(key) or "")
+            blocks[-1] |= {name: value for name, value in piece.items() if value} | {key: text}
+        else:
+            blocks.append(dict(piece))
+    return blocks
 
 
 def _join_calls(deltas: list[Json]) -> list[Json]:

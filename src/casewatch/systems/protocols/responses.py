@@ -103,7 +103,7 @@ def _name_call(item: Json) -> Json:
 
 @reply_reader
 def read_reply(body: bytes) -> Reply:
-    data = _join_events(streams.read_sse(body)) if streams.is_sse(body) else streams.read_object(body)
+    data = join_events(streams.read_sse(body)) if streams.is_sse(body) else streams.read_object(body)
     if data.get("status") not in (None, "completed", "incomplete"):
         raise streams.failed(data.get("error") or f"its status is {data['status']}")
     return _read_items(data, data["output"])
@@ -145,7 +145,7 @@ def _read_items(data: Json, items: list[Json]) -> Reply:
     return with_usage(reply, data.get("usage"), data.get("service_tier"))
 
 
-def _join_events(events: Iterable[Json]) -> Json:
+def join_events(events: Iterable[Json]) -> Json:
     items, data = [], None
     for event in events:
         if event.get("type") == "response.output_item.done":
