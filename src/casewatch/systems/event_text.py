@@ -67,14 +67,16 @@ def find_pieces(events: list[Event], path: str | None) -> list[Piece]:
     if not path and len({(item.event.kind, item.key) for item in wanted}) > 1:
         raise make_unclear_error(events, path)
     texts = [item.value for item in wanted]
-    if (
-        len(texts) > 2
-        and texts[0].strip()
-        and texts[0] != texts[-1]
-        and all(b.startswith(a) for a, b in pairwise(texts))
-    ):
-        texts = [now[len(before) :] for before, now in pairwise(["", *texts])]  # each holds all the text so far
+    if _is_cumulative(wanted):
+        texts = [now[len(before) :] for before, now in pairwise(["", *texts])]
     return [(text, item.event.ms) for text, item in zip(texts, wanted, strict=True)]
+
+
+def _is_cumulative(found: list[_Found]) -> bool:
+    """Whether each piece holds all the text so far. Two pieces may look so by chance."""
+    if len({item.value for item in found}) < 3 or found[0].key in ("delta", "token", "textDelta"):
+        return False
+    return all(now.value.startswith(before.value) for before, now in pairwise(found))
 
 
 def _is_final(event: Event) -> bool:
