@@ -47,12 +47,13 @@ class Session:
         request = Request(self._case.id, given, self.trial, session=self.id, message=message)
         if not self._open:
             if not fixtures:
-                if system.is_stateful is False:
+                remembers = self._case.is_conversation and system.connection.may_remember
+                if system.is_stateful is False and not remembers:
                     return await system(request, validate)
                 if self._may_reuse and isinstance(reply := system.find(request, validate), Reply):
                     self._has_reused = True
                     return reply
-                if not await system.learn_state():
+                if not (remembers or await system.learn_state()):
                     return await system(request, validate)
                 if self._has_reused:
                     raise StartAgain()

@@ -9,7 +9,7 @@ import click
 from casewatch.cli.output import json_option, print_json
 from casewatch.cli.run import show
 from casewatch.core.errors import UsageError
-from casewatch.core.files import decode
+from casewatch.core.files import decode, read_text
 from casewatch.core.project import Project, find_project
 from casewatch.core.redaction import redact
 from casewatch.core.values import Json, encode
@@ -18,7 +18,7 @@ from casewatch.formats.json_text import json_or_text, parse_json
 from casewatch.reporting.console import say
 from casewatch.reporting.excerpts import clip
 from casewatch.tools.cases.examples import exit_code
-from casewatch.tools.cases.incident import run_new_case, split_target, write_case
+from casewatch.tools.cases.incident import as_conversation, run_new_case, split_target, write_case
 
 _SHOWN = 8  # lines of the new file
 
@@ -27,6 +27,7 @@ _SHOWN = 8  # lines of the new file
 @click.argument("target", required=False, metavar="[[SUITE/]NAME]")
 @click.option("--input", "text", metavar="TEXT", help="What the system is asked; - reads it from stdin.")
 @click.option("--input-json", metavar="JSON", help="An input that is a mapping or a conversation; - reads stdin.")
+@click.option("--conversation", metavar="FILE", help="A chat to play again, turn by turn; - reads stdin.")
 @click.option("--exact", metavar="TEXT", help="The whole right answer. A JSON object or list is compared by value.")
 @click.option("--expected", metavar="TEXT", help="A reference for the suite's own checks and the grader; may be JSON.")
 @click.option("--contains", multiple=True, metavar="TEXT", help="Text that the answer must have. May be repeated.")
@@ -38,7 +39,7 @@ _SHOWN = 8  # lines of the new file
 @click.option("--good", multiple=True, metavar="ANSWER", help="A right answer, kept to check that it passes.")
 @click.option("--draft", is_flag=True, help="Put it in drafts/, where it runs but never gates.")
 @json_option
-def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) -> int:
+def add_command(target: str | None, conversation: str | None, draft: bool, as_json: bool, **given: Any) -> int:
     """Write one case, run it, and say whether it reproduces the incident. On a terminal, ask for what is missing.
 
     Exits 0 once the case is written and judged, red or green; 1 if its examples do not hold; 3 for an error.
@@ -47,16 +48,24 @@ def add_command(target: str | None, draft: bool, as_json: bool, **given: Any) ->
     Examples:
       casewatch add support/late-refund --input "A refund after 45 days?" --contains "30 days" --bad "Of course!"
       casewatch add support/long-mail --input - --rubric "Offers a next step" < mail.txt
+      casewatch add support/asks-twice --conversation chat.json --not-contains "order number"
       casewatch add
     """
     project = find_project()
-    if target is None or (given["text"] is None and given["input_json"] is None):
+    if conversation and (not target or given["text"] is not None or given["input_json"] is not None):
+        raise UsageError("--conversation needs SUITE/NAME, and takes the place of --input")
+    if target is None or (given["text"] is None and given["input_json"] is None and not conversation):
         if as_json or not sys.stdin.isatty() or "-" in (given["text"], given["input_json"]):
             raise UsageError("give SUITE/NAME and --input, or run `casewatch add` on a terminal to be asked")
         from casewatch.cli.add_questions import ask
 
         target, given = ask(project, split_target(project, target) if target else None, given)
-    suite, case = write_case(project, *split_target(project, target), _read_fields(**given), draft)
+    suite_name, name = split_target(project, target)
+    fields = _read_fields(**(given | {"text": ""} if conversation else given))
+    if conversation:
+        text = decode(sys.stdin.buffer.read(), "stdin") if conversation == "-" else read_text(conversation)
+        fields = as_conversation(project, suite_name, fields, text, "stdin" if conversation == "-" else conversation)
+    suite, case = write_case(project, suite_name, name, fields, draft)
     if not as_json:
         _show_written(project, case.file)
     run, examples = run_new_case(project, suite, case)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Step, ToolCall
@@ -266,7 +266,7 @@ class Calls(Struct, frozen=True):
     grader: int = 0
     model: int = 0
     cached: int = 0
-    user: int = 0
+    user: int | UnsetType = UNSET  # where a model plays one
 
 
 class Flags(Struct, frozen=True, omit_defaults=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
@@ -114,7 +115,7 @@ def _add_up(run: Run, suites: tuple[SuiteResult, ...], reasons: list[Reason]) ->
         reasons.append(Reason("interrupted", None, "the run was interrupted", "ERROR"))
     unfinished = run.signal or any(not (case.ran or case.draft) for suite in suites for case in suite.cases)
     scope = "stopped" if unfinished and run.scope == "full" else run.scope
-    calls = dict.fromkeys(Calls.__struct_fields__, 0)
+    calls: Counter[str] = Counter()
     for role, usage in (pair for suite in suites for pair in suite.usage.items()):
         calls[role] += usage.calls
         calls["cached"] += usage.cached

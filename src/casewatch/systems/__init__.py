@@ -1,9 +1,9 @@
 """The kinds of system. A grader, a user's check and an embedding model are systems too."""
 
-from abc import ABC, abstractmethod
 import asyncio
 import importlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Literal, Protocol, TypeAlias
 
@@ -67,7 +67,8 @@ class Connection(ABC):
     name: str  # for people
     endpoint: str | None = None  # connections to one endpoint share its rate limit
     identity: Json  # the settings that decide an answer: no credential, no path of this machine
-    is_stateful: bool | None = False  # it may remember a session's earlier turns; None until `start`
+    is_stateful: bool | None = False  # it is given a session to keep its state by; None until `start`
+    may_remember = False  # it may keep a conversation's earlier turns even without
 
     @abstractmethod
     def question(self, request: Request) -> Json:

@@ -159,9 +159,8 @@ class Starter:
             worker.greeting = _read(line) if line else Message(error=f"Python {worker.process.ending()}")
             if error := worker.greeting.error:
                 hint = "\nIf your application has its own environment, set `interpreter:` in _suite.yaml."
-                raise CallError(
-                    f"cannot load {worker.greeting.output or self._targets[0]}: {error}{hint if 'No module' in error else ''}"
-                )
+                target = worker.greeting.output or self._targets[0]
+                raise CallError(f"cannot load {target}: {error}{hint if 'No module' in error else ''}")
         except BaseException as failure:
             if worker:
                 await worker.end()

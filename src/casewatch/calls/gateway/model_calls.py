@@ -22,6 +22,8 @@ from casewatch.core.redaction import excerpt, holds_secret
 from casewatch.core.settings import SuiteFile
 from casewatch.core.values import Json, digest, encode
 from casewatch.systems import CallError, NotCalled, web
+from casewatch.systems.event_text import read_model_text
+from casewatch.systems.events import read_events
 from casewatch.systems.protocols import Prompt, Protocol, recognise
 
 if TYPE_CHECKING:
@@ -146,7 +148,7 @@ class ModelCalls:
                 reply = price_reply(reply, None, asked.prompt.model, call.step.server)
             content_type = response.headers.get("content-type", "application/json")
             stored = _Stored(round(time.time(), 3), content_type, response.body.decode("latin-1"), reply, call.added_ms)
-            stored.streaming_ms = exchange.measure_streaming(partial(_has_text, asked.protocol))
+            stored.streaming_ms = _measure_streaming(response)
             if asked.protocol.deterministic:
                 stored.direction = read_direction(response.body)
             if not whole:
@@ -214,6 +216,16 @@ class ModelCalls:
             received=stored.at,
         )
         self._on_step(call.step)
+
+
+def _measure_streaming(response: web.Response) -> float:
+    """The milliseconds from a reply's first words to its end."""
+    with suppress(CallError, ValueError):
+        events = (len(response.arrivals) > 1 and read_events(response)) or ()
+        for event in events:
+            if event.ms and read_model_text(event.data):
+                return (response.took_ms or 0) - event.ms
+    return 0
 
 
 def _splits_secret(reply: Reply, body: bytes) -> bool:

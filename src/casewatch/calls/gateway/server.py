@@ -66,7 +66,8 @@ class Exchange:
             and not key.startswith("x-casewatch-")
             and (key, value) != ("host", self._owner.address)
         ]
-        received, self.is_sent = bytearray(), True
+        received, clock, self.is_sent = bytearray(), web.Clock(), True
+        arrivals: list[tuple[int, float]] = []
         async with self._owner.route(self.url, self.headers).open(self.method, self.url, headers, self.body) as reply:
             passed = [(name, value) for name, value in reply.headers.items() if name.lower() not in _NOT_PASSED]
             self.response = response = server.StreamResponse(status=reply.status, headers=passed)
@@ -76,13 +77,14 @@ class Exchange:
             self._passed_at = time.monotonic()
             while chunk := await reply.content.readany():
                 received += chunk
+                arrivals.append((len(received), clock.read_ms()))
                 if len(received) > limits.MODEL_CALL_BYTES:
                     raise CallError(f"the reply is over the limit of {limits.MODEL_CALL_BYTES // limits.MIB} MiB")
                 with suppress(ConnectionError):
                     await response.write(chunk)
                 self._passed_at = time.monotonic()
             self._passed_at = None
-            return web.Response(reply.status, reply.headers, bytes(received))
+            return web.Response(reply.status, reply.headers, bytes(received), arrivals)
 
 
 async def _read_body(request: server.BaseRequest) -> bytes:

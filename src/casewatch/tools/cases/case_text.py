@@ -89,6 +89,6 @@ def case_files(file: str, fields: dict[str, Json]) -> dict[str, bytes]:
         return aside(value) if is_number(value) and not is_number(plain_value(as_text(value))) else value
 
     written = {key: spellable(value) for key, value in fields.items()}
-    if isinstance(written["input"], bool):
+    if isinstance(written.get("input"), bool):
         written["input"] = aside(written["input"])
     return {file: yaml_text(written).encode(), **files}

@@ -16,7 +16,7 @@ from casewatch.tools.cases.case_text import case_files
 from casewatch.tools.cases.changes import Change
 
 UNFINISHED = "unfinished"  # the tag of a draft that a person must still complete; `promote` refuses it
-_KEYS = ("input", "tags", "source", "notes", "exact", "expected", "assert", "rubric", "repeat", "examples")
+_KEYS = ("input", "turns", "tags", "source", "notes", "exact", "expected", "assert", "rubric", "repeat", "examples")
 _UNPORTABLE = re.compile(r'[<>:"\\|?*]')
 
 
@@ -30,11 +30,15 @@ class NewCase(NamedTuple):
 
     def files(self, suite: str) -> dict[str, bytes]:
         validate_name(self.name)
-        given = {key: self.fields[key] for key in _KEYS if self.fields.get(key) is not None}
-        fields = {key: value for key, value in given.items() if value or key in ("input", "exact", "expected")}
-        if examples := {kind: outputs for kind, outputs in fields.pop("examples", {}).items() if outputs}:
-            fields["examples"] = examples
-        return case_files(self.file(suite), {"input": None} | fields)
+        fields = drop_empty({key: self.fields.get(key) for key in _KEYS})
+        return case_files(self.file(suite), fields if "turns" in fields else {"input": None} | fields)
+
+
+def drop_empty(fields: dict[str, Json]) -> dict[str, Json]:
+    kept = {k: v for k, v in fields.items() if v or (v is not None and k in ("input", "exact", "expected"))}
+    if examples := {kind: outputs for kind, outputs in kept.pop("examples", {}).items() if outputs}:
+        kept["examples"] = examples
+    return kept
 
 
 def validate_name(name: str) -> None:
