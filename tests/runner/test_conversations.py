@@ -53,11 +53,11 @@ def test_a_failure_names_its_turn_and_shows_it_as_a_dialogue(project):
 
     assert (
         "  turn 2    user: It is 1234\n"
-        '            assistant: [calls refund({"order":"9999"})]\n'
+        '            assistant: [calls refund({"order": "9999"})]\n'
         "            assistant: Refunded 1234.\n"
         "  why       turn 2: tool_called: called refund("
     ) in shown
-    assert '- assistant: [calls refund({"order":"1234"})]' in shown
+    assert '- assistant: [calls refund({"order": "1234"})]' in shown
     assert failures(case) == [(2, "tool_called")] and len(case["turns"]) == 2
     assert case["checks"][-1]["skipped"] and case["checks"][-1]["turn"] == 3
 
@@ -234,6 +234,7 @@ def test_add_takes_a_conversation_from_an_incident(project, text):
 
     assert done.code == 0 and "reproduces the incident" in done.out, done.text
     assert project.read("evals/s/lost.yaml") == (
-        "turns:\n  - input: I want my money back\n  - input: I lost it\n    assert:\n      - not_contains: order number\n"
+        "turns:\n  - input: I want my money back\n  - input: I lost it\n"
+        "    assert:\n      - not_contains: order number\n"
         "    examples:\n      bad:\n        - What is your order number?\n"
     )
