@@ -11,13 +11,14 @@ from casewatch.core.errors import UsageError
 from casewatch.core.model import Case, Check, Gate, Reply, Suite
 from casewatch.core.results import Before, CheckResult, Usage
 from casewatch.core.rules import holds
-from casewatch.core.settings import OpenAI, Price, SuiteFile, System
+from casewatch.core.settings import Http, OpenAI, Price, SuiteFile, System
 from casewatch.gate.comparison import compare_with_baseline
 from casewatch.gate.guard import find_weakenings, floors, shortfall, touched
 from casewatch.gate.scores import compute_metrics
 from casewatch.gate.summary import summarize
 from casewatch.gate.verdict import Baselines
-from casewatch.runner.case import build_result, make_trial, not_run
+from casewatch.runner.case import build_result, not_run
+from casewatch.runner.judging import make_trial
 from casewatch.storage.baseline import baseline_lines, make_baseline, parse_baseline
 
 PARTY = Usage(name="system", fingerprint="f0", model="m0")
@@ -27,6 +28,7 @@ TRIALS = {
     "e": make_trial(None, (CheckResult("exact", False, 0.0, "", skipped=True),), error="broke"),
 }
 CASE = Case(id="a", file="", input="", hash="hh", tags=("critical", "vip", "plain"), repeat=2)
+SERVER = System(http=Http("http://127.0.0.1:9"))
 APP = System(python="app.py:answer")
 MODEL = System(openai=OpenAI(model="m"))
 
@@ -261,6 +263,7 @@ HIGH, LOW = (contract_of({"metric": "score", "threshold": threshold}) for thresh
         ({"gate": {"max_newly_failing": 0}}, {"gate": {"max_newly_failing": 1}}, "raised from 0 to 1"),
         ({"system": APP}, {"system": replace(APP, ignore=["a+"])}, "`ignore` now keeps a+ out"),
         ({"system": APP}, {"system": replace(APP, watch=["app.py"])}, "`watch` was added"),
+        ({"system": SERVER}, {"system": replace(SERVER, version="1")}, "`version` was added"),
         ({"contract": HIGH}, {}, "the contract was removed"),
         ({"contract": HIGH}, {"contract": LOW}, "the contract: "),
         ({"repeat": 2}, {}, "`repeat` was lowered from 2 to 1"),

@@ -12,7 +12,8 @@ from casewatch.core.settings import SuiteFile, System
 from casewatch.core.statistics import mcnemar, percentile, wilson
 from casewatch.gate.summary import summarize
 from casewatch.gate.verdict import Baselines
-from casewatch.runner.case import build_result, make_trial
+from casewatch.runner.case import build_result
+from casewatch.runner.judging import make_trial
 from casewatch.storage.baseline import make_baseline
 
 USAGE = {"system": Usage(name="system", fingerprint="f")}

@@ -181,6 +181,24 @@ def test_files_in_git_lfs_are_compared_by_their_content(project, tmp_path):
     assert project.run("--base", "main").code == 0
 
 
+@pytest.mark.parametrize("role", ["grader", "user"])
+def test_a_judges_file_in_git_lfs_is_compared_without_fetching_it(project, role):
+    rules = b"Be strict"
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{hashlib.sha256(rules).hexdigest()}\nsize 9\n"
+    project.python_suite(**{role: {"command": ["cat"], "watch": ["rules.bin"]}})
+    project.case("a", input="a", exact="a")
+    project.write("rules.bin", pointer)
+    project.commit()
+    assert project.run("--base", "main").code == 0, "not pulled"
+    project.write("rules.bin", rules)
+    assert project.run("--base", "main").code == 0
+
+    project.write("rules.bin", b"Be gentle")
+    held = project.run("--base", "main")
+    assert held.code == 2 and "rules.bin, which judges outputs, was changed" in held.out
+    assert project.run("--base", "main", "--approved").code == 0
+
+
 def test_a_submodule_that_is_not_checked_out_is_no_empty_folder(project):
     project.python_suite()
     project.case("a", input="a", exact="a")

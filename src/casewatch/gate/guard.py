@@ -51,11 +51,13 @@ def find_weakenings(old: Suite, new: Suite) -> Iterator[str]:
         yield f"`ignore` now keeps {some(added)} out of the cache's key, so a change there is not tested"
     if now.system.watched and not before.system.watched and now.system.kind in ("python", "command"):
         yield "`watch` was added, so a change to any other file is not tested"
+    if _has_version(now.system) and before.system.http and not _has_version(before.system):
+        yield "`version` was added, so the server is not asked again until that changes"
 
 
 def list_other_changes(old: SuiteFile, new: SuiteFile) -> Iterator[str]:
     """Settings that a reviewer should know of, though changing them is everyday work."""
-    for key in ("models", "env", "capture"):
+    for key in ("models", "env", "capture", "output", "interpreter"):
         if getattr(old.system, key) != getattr(new.system, key):
             yield f"the system's `{key}` was changed"
     for key in ("setup", "teardown"):
@@ -68,6 +70,10 @@ def _target(system: System) -> str:
     url = system.http.url if system.http else system.openai and system.openai.base_url
     place = system.python or (system.command and shlex.join(arguments(system.command))) or (url or "").partition("?")[0]
     return f"{system.kind} {place}".strip()
+
+
+def _has_version(system: System) -> bool:
+    return bool(system.http and (system.version or system.http.version))
 
 
 def _judging(grader: System | None) -> System | None:

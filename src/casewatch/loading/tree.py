@@ -184,6 +184,18 @@ class Commit:
                     return data
         raise UsageError(Problem(f"its old form is only in Git LFS; run: git lfs fetch origin {self.id}", name))
 
+    def is_unchanged(self, name: str) -> bool:
+        """Whether the file on disk is as it was. One in Git LFS is told by its hash, so it need not be fetched."""
+        path, file = self._real(self._prefix + name), self._root / name
+        self._fetch([path])
+        old = self._contents[self._blobs[path][0]]
+        if (pointer := _LFS_POINTER.fullmatch(old)) and file.stat().st_size == int(pointer[2]):
+            with file.open("rb") as data:
+                if hashlib.file_digest(data, "sha256").hexdigest() == pointer[1].decode():
+                    return True
+        is_near_in_size = file.stat().st_size <= 2 * len(old)  # line ends cannot add more
+        return is_near_in_size and file.read_bytes().replace(b"\r\n", b"\n") == old.replace(b"\r\n", b"\n")
+
     def is_untracked(self, name: str) -> bool:
         """Whether a file on disk is no part of the change: a local `.env`, say, or an installed program."""
         return bool(self._git("ls-files", "--others", "--", f":(literal){name}"))

@@ -9,7 +9,6 @@ from casewatch.calls.callers import Callers, embedding_model, scorers
 from casewatch.calls.fingerprint import code_files
 from casewatch.calls.watching import watched
 from casewatch.checks import has_trait
-from casewatch.core import limits
 from casewatch.core.errors import UsageError
 from casewatch.core.files import decode
 from casewatch.core.model import Case, Suite
@@ -134,23 +133,21 @@ def _has_judges(case: Case, callers: Callers) -> bool:
 
 
 def _changed_judges(old: Suite, base: Commit, project: Project) -> Sequence[str]:
-    """The files of the grader and of the user's own checks that differ from the base."""
-    root, grader = project.root, old.settings.grader
-    changed = []
-    files: set[Path] = {
-        file for judge in (*scorers(old), grader, old.settings.user) if judge for file in code_files(judge, root)
-    }
-    if grader:
-        files.update(root / name for name in (grader.replay, grader.openai and grader.openai.prompt) if name)
-        patterns = grader.watched
+    """The files of the grader, the simulated user and one's own checks that differ from the base."""
+    root, changed = project.root, []
+    files = {file for scorer in scorers(old) for file in code_files(scorer, root)}
+    for judge in filter(None, (old.settings.grader, old.settings.user)):
+        files |= code_files(judge, root)
+        files.update(root / name for name in (judge.replay, judge.openai and judge.openai.prompt) if name)
+        patterns = judge.watched
         changed += base.deleted(*(pattern for pattern in patterns if not pattern.startswith(("/", "..", "!"))))
         with suppress(UsageError):  # what it watched is gone, so its settings have changed too
             files.update(watched(patterns, root))
     for file in sorted(file for file in files if file.is_file() and file.is_relative_to(root)):
         name = file.relative_to(root).as_posix()
         if base.has(name):
-            if base.read(name, limits.ROWS_BYTES).replace(b"\r\n", b"\n") != file.read_bytes().replace(b"\r\n", b"\n"):
+            if not base.is_unchanged(name):
                 changed.append(name)
         elif name.startswith("../") or not base.is_untracked(name):
             changed.append(name)
-    return changed
+    return list(dict.fromkeys(changed))
