@@ -11,14 +11,14 @@ from casewatch.cli.run import show
 from casewatch.core.errors import UsageError
 from casewatch.core.files import decode, read_text
 from casewatch.core.project import Project, find_project
-from casewatch.core.redaction import redact
+from casewatch.core.redaction import holds_secret, redact
 from casewatch.core.values import Json, encode
 from casewatch.core.words import plural
 from casewatch.formats.json_text import json_or_text, parse_json
 from casewatch.reporting.console import say
 from casewatch.reporting.excerpts import clip
 from casewatch.tools.cases.examples import exit_code
-from casewatch.tools.cases.incident import as_conversation, run_new_case, split_target, write_case
+from casewatch.tools.cases.incident import as_conversation, run_new_case, split_target, without_secrets, write_case
 
 _SHOWN = 8  # lines of the new file
 
@@ -65,7 +65,7 @@ def add_command(target: str | None, conversation: str | None, draft: bool, as_js
     if conversation:
         text = decode(sys.stdin.buffer.read(), "stdin") if conversation == "-" else read_text(conversation)
         fields = as_conversation(project, suite_name, fields, text, "stdin" if conversation == "-" else conversation)
-    suite, case = write_case(project, suite_name, name, fields, draft)
+    suite, case = write_case(project, suite_name, name, without_secrets(fields), draft)
     if not as_json:
         _show_written(project, case.file)
     run, examples = run_new_case(project, suite, case)
@@ -88,6 +88,8 @@ def _show_written(project: Project, file: str) -> None:
     """So that what a shell did to an argument is seen."""
     lines = (project.root / file).read_text("utf-8").splitlines()
     say(f"Wrote {file}")
+    if holds_secret(lines):
+        say("  A check names a secret, so the file holds it. Commit it only if it is made up.", "yellow")
     for line in lines[:_SHOWN]:
         say(f"  {clip(redact(line), 200)}")
     say(f"  ... and {plural(len(lines) - _SHOWN, 'more line')}\n" if len(lines) > _SHOWN else "")

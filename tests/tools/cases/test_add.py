@@ -160,3 +160,18 @@ def test_a_suite_whose_checks_use_expected(project):
     added = project.casewatch("add", "s/x", "--input", '["a", "b"]', "--expected", '["b"]', "--json")
 
     assert [(check["name"], check["score"]) for check in added.json["case"]["checks"]] == [("mrr", 0.5)]
+
+
+def test_a_secret_in_an_incident_is_not_written_unless_a_check_names_it(project):
+    key = "zq8Lm2Xv9Rt4Wp7Ks1Nd5Hb"
+    project.python_suite()
+    project.write(".env", f"ACME_TOKEN={key}")
+    project.write("chat.txt", f"user: My key is {key}\nassistant: Noted {key}")
+
+    project.casewatch("add", "s/chat", "--conversation", "chat.txt", "--not-contains", "Noted")
+    project.casewatch("add", "s/one", "--input", f"Use {key}", "--bad", f"Noted {key}", "--not-contains", "Noted")
+    for name in ("chat", "one"):
+        assert project.read(f"evals/s/{name}.yaml").count("[redacted]") == 2
+
+    meant = project.casewatch("add", "s/echo", "--input", key, "--not-contains", key)
+    assert "the file holds it" in meant.out and "reproduces the incident" in meant.out

@@ -3,6 +3,7 @@
 from casewatch.core.errors import Problem, UsageError
 from casewatch.core.model import Case, Suite
 from casewatch.core.project import Project
+from casewatch.core.redaction import holds_secret, redacted
 from casewatch.core.results import Run, failed_run
 from casewatch.core.values import Json
 from casewatch.loading.cases import NO_CHECKS
@@ -34,6 +35,12 @@ def as_conversation(project: Project, suite: str, fields: dict[str, Json], text:
     last["examples"]["bad"] = last["examples"]["bad"] or ([reply] if reply else [])
     turns[-1] |= drop_empty(last)
     return fields | {"input": None, "turns": turns}
+
+
+def without_secrets(fields: dict[str, Json]) -> dict[str, Json]:
+    """An incident may hold a key, and a case is committed. A check that names one needs it, or it could never fail."""
+    checks = [part.get("assert") for part in (fields, *fields.get("turns", ()))]
+    return fields if holds_secret(checks) else redacted(fields)
 
 
 def write_case(project: Project, suite: str, name: str, fields: dict[str, Json], draft: bool) -> tuple[Suite, Case]:
