@@ -33,6 +33,9 @@ def received(output, check=SAFE, system=FUNCTION, **case):
         ({"messages": [{"content": "30 days?"}, {"content": "Any time."}]}, "messages[-1].content"),
         ("{'answer': 'Any time.', 'context': ['30 days']}", "answer"),
         ({"summary": "Any time.", "sources": ["30 days"]}, "KEY"),
+        ({"summary": "Any time.", "passages": ["30 days"]}, "KEY"),
+        (["Any time.", ["Refunds take 30 days in all."]], "'[0]'"),
+        ([{"role": "user", "content": "30 days?"}, {"role": "assistant", "content": "Any time."}], "'[-1].content'"),
     ],
 )
 @pytest.mark.parametrize("check", ["contains: 30 days", r"regex: '\d+ days'", "number: 30", "length: {min: 30}"])
@@ -93,6 +96,10 @@ def test_a_grader_is_not_given_the_context_as_the_answer():
         {"success": False, "message": "no"},
         {"answer": "Try later.", "error": "503"},
         "{'error': 'rate limited'}",
+        {"code": 500, "msg": "no"},
+        {"message": "Internal Server Error"},
+        [{"error": {"code": 429}}],
+        [{"error": "down"}, 500],
     ],
 )
 @pytest.mark.parametrize("check", [SAFE, SAFE | {"at": "answer"}, "json", {"fields": {"total": 1}}, SHAPED])
@@ -114,6 +121,9 @@ def test_an_error_that_the_case_does_not_expect_is_an_error(output, check):
         ({"answer": "Yes", "detail": "More"}, SAFE),
         ({"title": "A bug", "detail": "More"}, SAFE),
         ({"words": 90, "errors": 3}, SAFE),
+        ({"code": 404}, {"fields": {"code": 404}}),
+        ({"message": "A 502 means bad gateway."}, SAFE),
+        ([{"error": "no date"}], SAFE),
     ],
 )
 def test_an_expected_error_or_an_answer_with_such_a_key_is_judged(output, check):
@@ -191,3 +201,14 @@ def test_half_a_surrogate_pair_is_judged_and_stored(project, server):
         assert (done.code, outputs) == (0, dict.fromkeys(systems, cut[:-1] + "\ufffd"))
     assert done.json["calls"]["system"] == 0
     assert project.casewatch("accept").code == 0
+
+
+def test_a_function_that_returns_its_answer_and_its_passages(project, server):
+    project.write("app.py", "def answer(text):\n    return 'Any time.', ['30 days']\n")
+    project.case("checked", input="a", assert_=[{"contains": "30 days"}])
+    project.case("graded", input="a", rubric=["Speaks of days"])
+    project.model_suite(server, system={"python": "app.py:answer"})
+    assert [case["error"].count("`output: '[0]'`") for case in project.run().cases.values()] == [1, 1]
+
+    project.model_suite(server, system={"python": "app.py:answer", "output": "[0]"})
+    assert project.run().statuses == {"checked": "fail", "graded": "fail"}

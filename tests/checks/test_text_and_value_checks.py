@@ -79,7 +79,7 @@ RECORD = st.dictionaries(WORD, SCALAR | st.lists(SCALAR, max_size=3), min_size=1
         (
             "not_contains: full refund",
             ["full, refund"],
-            ["a **full** refund", "a __full__ _refund_", "***full*** refund"],
+            ["a **full** refund", "a __full__ _refund_", "***full*** refund", "full&nbsp;refund", "full<br>refund"],
         ),
         (
             "not_contains: full refund",

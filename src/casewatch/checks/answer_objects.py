@@ -10,18 +10,19 @@ from casewatch.core.model import OWN_CHECKS, Case, Check, Reply
 from casewatch.core.redaction import excerpt
 from casewatch.core.settings import System
 from casewatch.core.values import Json, KeyPath, as_text, dotted
-from casewatch.formats.json_paths import output_object
+from casewatch.formats.json_paths import output_list, output_object
 from casewatch.systems import CallError
-from casewatch.systems.failures import find_failure, holds_only_failure, plain_key
+from casewatch.systems.failures import failure_in_list, find_failure, holds_only_failure, plain_key
 
 # As `plain_key` spells them. The likeliest comes first.
 _ANSWER_KEYS = """output answer finalanswer finaloutput outputtext response reply completion generation generatedtext
     result text content message""".split()  # noqa: SIM905
 _WRAPPERS = {"data": None, "body": None, "choices": 0, "messages": -1}  # for a list, the item with the answer
 _RETRIEVED = frozenset(
-    ("context", "contexts", "retrievalcontext", "retrievedcontexts", "sourcedocuments", "documents", "docs", "chunks")
+    """context contexts retrievalcontext retrievedcontext retrievedcontexts retrieved retrieveddocs retrieveddocuments
+    sourcedocuments sourcenodes documents docs chunks passages""".split()  # noqa: SIM905
 )
-_ASIDES = _RETRIEVED | {"sources", "debug", "trace", "logs", "reasoning", "thoughts", "intermediatesteps"}
+_ASIDES = _RETRIEVED | {"sources", "citations", "debug", "trace", "logs", "reasoning", "thoughts", "intermediatesteps"}
 _LINE_OF_JSON = re.compile(r'(?m)^\{\s*"')
 _MOST_OBJECTS = 40
 _decode_start = json.JSONDecoder().raw_decode
@@ -45,8 +46,19 @@ def _find_answer(data: Json) -> tuple[KeyPath, Json] | None:
     return None
 
 
+def _find_answer_in_list(items: list[Json]) -> tuple[KeyPath, Json] | None:
+    """A pair such as `return answer, passages`, or a whole chat."""
+    first, *others = items
+    if isinstance(first, str) and others and all(isinstance(other, list | dict) for other in others):
+        return (0,), first
+    is_chat = all(isinstance(item, dict) and "role" in item for item in items)
+    if is_chat and (found := _find_answer(items[-1])):
+        return (-1, *found[0]), found[1]
+    return None
+
+
 def _reads_whole_text(check: Check) -> bool:
-    is_structural = check.kind == "equals" and isinstance(check.value, dict)
+    is_structural = check.kind == "equals" and isinstance(check.value, dict | list)
     return "prose" in KINDS[check.kind].traits and not (check.at or check.of or is_structural)
 
 
@@ -64,8 +76,11 @@ def _is_about_json(check: Check, data: dict[str, Json]) -> bool:
 
 def likely_answer(check: Check, output: str) -> tuple[str | None, Json] | None:
     """For a check on the whole text of an object, the part that is probably the answer, with its path if it has one."""
-    if "{" not in output or not _reads_whole_text(check):
+    if ("{" not in output and "[" not in output) or not _reads_whole_text(check):
         return None
+    if (items := output_list(output)) and (found := _find_answer_in_list(items)):
+        keys = items[-1] if isinstance(items[-1], dict) else {}
+        return None if _is_about_json(check, keys) else (dotted(found[0]), found[1])
     if not (data := output_object(output)) or _is_about_json(check, data):
         return None
     if found := _find_answer(data):
@@ -75,6 +90,7 @@ def likely_answer(check: Check, output: str) -> tuple[str | None, Json] | None:
 
 
 def how_to_choose(path: str | None) -> str:
+    path = f"'{path}'" if path and path.startswith("[") else path  # or YAML would read a list
     return (
         f"name the answer with `output: {path or 'KEY'}` under `system` in _suite.yaml, or with `at: {path or 'KEY'}` "
         "beside the check (`at: '@'` is the whole object)"
@@ -83,9 +99,12 @@ def how_to_choose(path: str | None) -> str:
 
 def refuse_non_answer(case: Case, system: System, reply: Reply) -> None:
     """As the call's validator, this also keeps such a reply out of the cache."""
-    if system.openai or "{" not in reply.output:  # whatever a model writes is its answer
+    if system.openai or ("{" not in reply.output and "[" not in reply.output):  # a model's text is all answer
         return
-    if (data := output_object(reply.output)) is None:
+    if items := output_list(reply.output):
+        failure = failure_in_list(items)
+        fault = (failure and _find_unexpected_failure(case, system, failure)) or _find_graded_pair(case, system, items)
+    elif (data := output_object(reply.output)) is None:
         fault = _find_log_lines(case, reply.output) if system.command and not system.output else None
     else:
         fault = _find_unexpected_failure(case, system, data) or _find_graded_context(case, system, data)
@@ -141,6 +160,13 @@ def _find_graded_context(case: Case, system: System, data: dict[str, Json]) -> s
     if key := next((key for key in data if plain_key(key) in _RETRIEVED and key.lower() not in criteria), None):
         fix = f"name the answer with `output: {dotted(found[0])}` under `system` in _suite.yaml ('@' is all of it)"
         return f'the grader would take "{key}" for part of the answer; {fix}'
+    return None
+
+
+def _find_graded_pair(case: Case, system: System, items: list[Json]) -> str | None:
+    if case.rubric and not system.output and isinstance(items[0], str) and _find_answer_in_list(items):
+        fix = "name the answer with `output: '[0]'` under `system` in _suite.yaml ('@' is all of it)"
+        return f"the grader would take the whole list for the answer; {fix}"
     return None
 
 

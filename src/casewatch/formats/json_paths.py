@@ -36,6 +36,15 @@ def output_object(text: str) -> dict[str, Json] | None:
     return data if isinstance(data, dict) else None
 
 
+@lru_cache(maxsize=16)
+def output_list(text: str) -> list[Json] | None:
+    """The list that the whole text is. It is shared too."""
+    with suppress(ValueError):
+        if text[:200].lstrip().startswith("[") and isinstance(data := output_json(text), list):
+            return data
+    return None
+
+
 @cache
 def compile_path(path: str) -> Any:
     import jmespath

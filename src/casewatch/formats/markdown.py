@@ -1,5 +1,6 @@
 """Text as it reads once its Markdown is rendered. A full parser would be too slow for every check."""
 
+import html
 import re
 
 _FENCED = r"(?ms:^[ \t]*```.*?(?:^[ \t]*```|\Z))"
@@ -17,12 +18,18 @@ _OTHER_MARKUP = re.compile(
     r"|\\(?P<escaped>[$*_#.!()\[\]-])"
     r"|(?m:^(?:#{1,6}|>) +)"
     r"|</?(?:b|i|u|em|strong|mark)>"
+    r"|(?P<line_break><br ?/?>)"
+    r"|(?P<entity>&#?\w{1,8};)"
 )
-_MAY_BE_MARKUP = re.compile(r"[*_`\[\\#>]")
+_MAY_BE_MARKUP = re.compile(r"[*_`\[\\#>&]")
 
 
 def _inside(found: re.Match[str]) -> str:
     text = found[found.lastgroup] if found.lastgroup else ""
+    if found.lastgroup == "line_break":
+        return "\n"
+    if found.lastgroup == "entity":
+        return html.unescape(text)
     return without_emphasis(text) if found.lastgroup in ("bold", "italic", "underlined") else text
 
 
@@ -32,5 +39,5 @@ def without_emphasis(text: str) -> str:
 
 
 def without_markup(text: str) -> str:
-    """Also without the targets of links, the marks of headings and quotations, and escapes."""
+    """Also without the targets of links, the marks of headings and quotations, escapes and entities."""
     return _OTHER_MARKUP.sub(_inside, without_emphasis(text)) if _MAY_BE_MARKUP.search(text) else text
