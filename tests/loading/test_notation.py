@@ -41,6 +41,25 @@ def test_a_cell_that_is_no_list_is_text(project, cell):
     assert row(project, not_contains=cell).checks[0].value == [cell]
 
 
+@pytest.mark.parametrize("cell", ["guaranteed; full refund", "always, never, promise"])
+def test_a_list_without_brackets_is_refused_where_it_could_never_fail(project, cell):
+    assert row(project, not_contains=cell) is None
+    assert row(project, contains=cell).checks[0].value == [cell]
+
+
+@pytest.mark.parametrize("cells", [{"number": "#DIV/0!"}, {"not_contains": "#NAME?"}, {"expected": "#N/A"}])
+def test_a_formulas_error_is_no_expectation(project, cells):
+    csv.writer(text := io.StringIO()).writerows([["input", *cells], ["q", *cells.values()]])
+    project.python_suite()
+    project.write("evals/s/rows.csv", text.getvalue())
+    done = project.run()
+    assert done.code == 3 and "rows.csv:2" in done.err and "holds the spreadsheet error" in done.err
+
+
+def test_a_number_as_a_french_spreadsheet_saves_it(project):
+    assert row(project, number="1\xa0250,5").checks[0].value == 1250.5
+
+
 def test_yaml_and_json_are_taken_at_their_word(project):
     assert row(project, **{"assert": "not_contains: '[a, b]'"}).checks[0].value == ["[a, b]"]
     assert row(project, not_contains='["[a, b]"]').checks[0].value == ["[a, b]"]

@@ -13,7 +13,7 @@ from casewatch.core.redaction import excerpt, redact
 from casewatch.core.values import Json, as_text, dotted, encode, leaves
 from casewatch.formats.numbers import ascii_digits, starts_with_scale, without_separators
 
-_DIGITS = r"[1-9][0-9]{0,2}(?:[ '’][0-9]{3}(?![0-9]))+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]+)*|\.[0-9]+"
+_DIGITS = r"[1-9][0-9]{0,2}(?:[ \xa0\u202f'’][0-9]{3}(?![0-9]))+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]+)*|\.[0-9]+"
 _NUMBER = re.compile(rf"((?<![\w.])[-+]|(?i:\b(?:minus|negative) ))?([$€£])?((?:{_DIGITS})(?:[eE][-+]?[0-9]+)?)")
 _OUT_OF_RANGE = re.compile(r".{200}|[eE][-+]?[0-9]{3}")
 # JSON Schema ignores what it does not know, so a misspelt keyword would let anything pass.

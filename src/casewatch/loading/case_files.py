@@ -20,6 +20,7 @@ from casewatch.loading.tree import Tree
 EXTENSIONS = ("yaml", "yml", "json", "jsonl", "csv")
 _EXPECTATIONS = ("exact", "expected", "assert", "rubric")
 _COLUMNS = ("input", "id", "tags", "source", "notes", *_EXPECTATIONS, "repeat", "grader_prompt")
+_FORMULA_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!")
 
 
 class SheetRow(Document):
@@ -89,6 +90,9 @@ def _put(document: SheetRow, column: str, key: str, cell: str) -> None:
     row = document.value
     if not key:
         document.refuse((), f'"{cell[:40]}" is in a column with no name')
+    elif cell in _FORMULA_ERRORS and not key.startswith("input"):
+        fix = "fix the cell (a formula is anything that starts with =, + or -), or use the column assert"
+        document.refuse((), f'"{column}" holds the spreadsheet error {cell}; {fix}')
     elif key.startswith(("input.", "expected.")):
         group = row.setdefault(key.partition(".")[0], {})
         if isinstance(group, dict):
