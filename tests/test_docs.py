@@ -73,7 +73,8 @@ class AnyVariable(dict):
 
 @every_page
 def test_documented_yaml_loads(page, project):
-    project.python_suite(grader={"python": "app.py:answer"}, embeddings={"model": "m"})
+    function = {"python": "app.py:answer"}
+    project.python_suite(grader=function, user=function, setup=function, embeddings={"model": "m"})
     for _, text in blocks(page, "yaml"):
         document = parse_document(text, "page.yaml")
         keys = set(document.value) if isinstance(document.value, dict) else set()
@@ -83,12 +84,12 @@ def test_documented_yaml_loads(page, project):
             document.value = {"system": {"replay": "log.jsonl"}} | document.value
             settings = read_settings(document, AnyVariable(), {})
             assert settings and read_gate(settings.gate, document) and not document.problems, document.problems
-        elif keys & {"input", "assert"}:
+        elif keys & {"input", "turns", "assert"}:
             for name in re.findall(r"\{file: (\S+)\}", text):
                 project.write(f"evals/s/{name}", '{"type": "object"}')
-            for name in re.findall(r"(\S+\.py):", text):
+            for name in re.findall(r"([\w/]+\.py):", text):
                 project.write(name, "")
-            project.write("evals/s/case.yaml", text if "input" in keys else f"input: q\n{text}")
+            project.write("evals/s/case.yaml", text if keys & {"input", "turns"} else f"input: q\n{text}")
             assert load_suites(find_project(project.root))[0].cases
 
 
