@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from casewatch.calls.caller import Caller, Validate
 from casewatch.calls.context import CallContext
-from casewatch.calls.fixtures import Fixtures
 from casewatch.calls.retry import StartAgain, choose_wait
 from casewatch.core.model import Case, Reply, Request, Suite
 from casewatch.core.values import Json
@@ -24,7 +23,11 @@ class Sessions:
 
     def __init__(self, suite: Suite, system: Caller, context: CallContext) -> None:
         self.system, self.context, self.retries = system, context, suite.settings.retries
-        self.fixtures = Fixtures(suite.settings, system, context.project) if suite.settings.actions else None
+        self.fixtures = None
+        if suite.settings.actions:
+            from casewatch.calls.fixtures import Fixtures
+
+            self.fixtures = Fixtures(suite.settings, system, context.project)
         self.room = asyncio.Semaphore(suite.settings.concurrency)  # each open session may hold a process
         self.alone = asyncio.Lock()
 

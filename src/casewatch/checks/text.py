@@ -21,6 +21,7 @@ _JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _WRAPPING = re.compile(r"[ \t]*\n[ \t]*|[ \t]{2,}|\t")
 _ABOUT_MARKUP = re.compile(r"\\\*|`|(?<!\\)\[[^\]]*\*[^\]]*\]")  # in a regex
 _ABOUT_FORM = re.compile(r"(?s)\(\?<?!|(?:\^|\\A)(?:\[\^|.*(?:\$|\\[Zz]))")  # it rules things out, or spans the text
+_DIGIT, _MORE_DECIMALS = re.compile(r"\d"), re.compile(r"0*+\d")
 _UNSPACED = r"(?V1)[[\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}]&&\p{Letter}]"  # Chinese, Japanese, Thai...
 
 
@@ -142,9 +143,13 @@ def _holds(answer: Answer, haystack: str, needle: str, case_sensitive: bool) -> 
     if answer.negated or not (needle[0].isdecimal() or needle[-1].isdecimal()):
         return True
     # "30 days" is not in "130 days", though "12.5" is in "12.50".
-    before = r"(?<!\d)" * needle[0].isdecimal()
-    after = r"0*" * bool(re.search(r"\.\d+$", needle)) + r"(?!\d)" * needle[-1].isdecimal()
-    return bool(re.search(before + re.escape(needle) + after, haystack))
+    more_digits = _MORE_DECIMALS if re.search(r"\.\d+$", needle) else _DIGIT
+    start = -1
+    while (start := haystack.find(needle, start + 1)) >= 0:
+        runs_in = needle[0].isdecimal() and haystack[start - 1 : start].isdecimal()
+        if not (runs_in or (needle[-1].isdecimal() and more_digits.match(haystack, start + len(needle)))):
+            return True
+    return False
 
 
 def _quoted(items: list[str]) -> str:

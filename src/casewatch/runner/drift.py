@@ -5,7 +5,6 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from casewatch.calls.callers import Callers
-from casewatch.calls.gateway.requests import find_request
 from casewatch.checks import KINDS
 from casewatch.core.errors import UsageError
 from casewatch.core.messages import prompt_text
@@ -98,6 +97,8 @@ async def _judges_otherwise(case: Case, entry: Entry, callers: Callers) -> bool:
 
 def _find_old_requests(diverged: dict[str, Divergence], callers: Callers) -> dict[str, Json]:
     """By hash, from the cache or else the history. The baseline holds no prompts."""
+    from casewatch.calls.gateway.requests import find_request
+
     marks = [found.old for found in diverged.values() if found.what == "request" and found.old]
     wanted = {one for mark in marks for one in (mark.request, mark.instructions) if one}
     known = {one: step.request for one in wanted if (step := find_request(callers.context.cache, one))}
