@@ -12,7 +12,7 @@ from model_server import ModelServer
 from projects import Project
 from simulation import RATES, simulate
 
-SIZES = {20: (1000, 4), 60: (500, 4), 300: (100, 6), 2000: (25, 8)}  # teams, and harmless changes for each
+SIZES = {20: (500, 4), 60: (200, 4), 300: (40, 8), 2000: (8, 15)}  # teams, and harmless changes for each
 
 
 def simulated():

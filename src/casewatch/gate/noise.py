@@ -71,6 +71,14 @@ def find_margin(noise: float, count: int, trials: int, rounds: int = TRIALS, noi
     return _MARGIN * math.sqrt(before / trials + max(before, noise_now**2) / rounds)
 
 
+def find_threshold_margin(noise: float, count: int, trials: int) -> float:
+    """A lucky baseline shows too high a score and too little noise, so half the margin counts as failures by chance."""
+    margin = 0.0
+    for _ in range(5):  # it settles quickly
+        margin = find_margin(noise, count, trials, noise_now=math.sqrt(noise**2 + margin / 2 / count))
+    return margin
+
+
 def is_in_doubt(value: float, limit: float, noise: float, rounds: int, before: float | None) -> bool:
     """Whether another round could put a mean on the other side of its limit. `before` is the baseline's."""
     error = noise / math.sqrt(rounds)

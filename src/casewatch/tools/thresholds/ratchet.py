@@ -12,7 +12,7 @@ from casewatch.core.files import read_bytes, write_whole
 from casewatch.core.model import Suite
 from casewatch.core.project import Project
 from casewatch.core.rules import EPSILON
-from casewatch.gate.noise import find_margin
+from casewatch.gate.noise import find_threshold_margin
 from casewatch.history.store import open_history
 from casewatch.history.trends import Listed, error_free
 from casewatch.storage.baseline import Baseline
@@ -49,10 +49,8 @@ def ratchet(project: Project, suites: list[Suite], margin: float, apply: bool) -
             digest, usage = present[suite.name]
             system, grader = (usage[role].fingerprint if role in usage else None for role in ("system", "grader"))
             runs = error_free(history, suite.name, system, grader)
-            asks_a_model = any(case.has_rubric or case.user for case in suite.cases) or suite.settings.system.kind in (
-                "openai",
-                "http",
-            )
+            is_graded_or_played = any(case.has_rubric or case.user for case in suite.cases)
+            asks_a_model = is_graded_or_played or suite.settings.system.kind in ("openai", "http")
             noise = read_noise(read_baseline(project, suite), asks_a_model)
             if not (proposal := propose(suite, runs, digest, margin, noise)):
                 raise UsageError(f"the system or grader of {suite.name} has changed; first: casewatch run")
@@ -86,7 +84,7 @@ def read_noise(baseline: Baseline | None, asks_a_model: bool) -> Noise | None:
     noise = baseline.header.noise.get("score", 0.0)
     if not (noise or asks_a_model or any(entry.steps for entry in entries)):
         return None
-    return Noise(baseline.header.metrics["score"], find_margin(noise, len(entries), trials))
+    return Noise(baseline.header.metrics["score"], find_threshold_margin(noise, len(entries), trials))
 
 
 def find_threshold(lowest: float, margin: float, noise: Noise | None) -> float:
