@@ -225,6 +225,7 @@ PASTED = "Customer: I want my money back\r\nBot: What is your order number?\r\n\
         json.dumps({"messages": LOG}, indent=1),
         "\n".join(map(json.dumps, LOG)),
         PASTED + LOG[2]["content"],
+        PASTED.replace("\r\n", "\r") + LOG[2]["content"],
     ],
 )
 def test_add_takes_a_conversation_from_an_incident(project, text):

@@ -314,3 +314,13 @@ def test_a_tags_errors_are_counted_beside_it(project):
     for name in "abcd":
         project.case(name, input=name, exact=name, tags="t")
     assert "t 1/4 25% (3 errors)" in project.casewatch("run").out
+
+
+def test_a_mistyped_flag_leaves_no_earlier_pass(project):
+    project.python_suite()
+    project.case("c", input="a", exact="a")
+    assert project.run().code == 0
+
+    assert project.casewatch("run", "--nope").code == 3
+
+    assert json.loads(project.read("reports/latest/results.json"))["status"] == "ERROR"

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,20 @@ judging_options = combine(  # what `run` and `merge` both take
 )
 
 
-@click.command("run")
+class _Reporting(click.Command):
+    """A mistyped flag, too, must not leave the last run's green report standing."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_dry = "--dry-run" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            with suppress(UsageError), _reporting_faults(None, quiet=is_dry or not (find_root() / "reports").is_dir()):
+                raise UsageError(error.format_message()) from None
+            raise
+
+
+@click.command("run", cls=_Reporting)
 @click.argument("targets", nargs=-1, metavar="[SUITE | PATH | SUITE/ID]...")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag. May be repeated.")
 @click.option("--failed", is_flag=True, help="Only cases that did not pass when last run.")
@@ -84,7 +97,7 @@ def run_command(
     return _run(project, options, (), as_json, verbose, notify)
 
 
-@click.command("merge")
+@click.command("merge", cls=_Reporting)
 @click.argument("results", nargs=-1, required=True, type=FILE)
 @judging_options
 def merge_command(results: tuple[Path, ...], as_json: bool, verbose: bool, notify: str | None, **flags: Any) -> int:

@@ -22,7 +22,7 @@ def read_turns(text: str, name: str, with_tool_results: bool) -> tuple[list[dict
     turns: list[dict[str, Json]] = []
     tools: dict[str, str] = {}  # their names, by the ids of the calls
     reply = None
-    for role, content, message in _read_messages(text.replace("\r\n", "\n").strip(), name):
+    for role, content, message in _read_messages(re.sub(r"\r\n?", "\n", text).strip(), name):
         if role == "user" and content:
             turns.append({"input": content})
             reply = None
@@ -42,9 +42,11 @@ def read_turns(text: str, name: str, with_tool_results: bool) -> tuple[list[dict
 def _read_messages(text: str, name: str) -> Iterator[tuple[str, Json, dict[str, Json]]]:
     for message in _parse_json(text, name) if text.startswith(("{", "[")) else _parse_lines(text, name):
         role = _ROLES.get(as_text(message.get("role")).lower()) if isinstance(message, dict) else None
-        if not role or ("content" not in message and role == "user"):
+        if not role:
             raise UsageError(Problem(f"should be {_SHAPE}, but has {excerpt(message)}", name))
         content = message.get("content")
+        if role == "user" and content in (None, "", []):
+            raise UsageError(Problem("has a message from the user with nothing in it; fill it in, or remove it", name))
         if isinstance(content, list) and all(isinstance(part, dict) for part in content):
             kept = [part for part in content if part.get("type") not in ("tool_use", "tool_result", "thinking")]
             content = "\n".join(as_text(p["text"]) for p in kept) if all("text" in p for p in kept) else kept
