@@ -21,6 +21,10 @@ def long(text):
     return answer(text) + text * (50_000 // len(text))
 def echo(given):
     return given
+def chat(message, session):
+    return "Order noted."
+def seed(fixture, session):
+    pass
 def check(case):
     return {"pass": "Order" in case["output"]}
 """
@@ -73,6 +77,21 @@ def systems(folder, count, url):
         answers = (json.dumps({"id": f"case{n:06}", "output": "on its way"}) for n in range(count))
         (root / "answers.jsonl").write_text("\n".join(answers))
         yield f"run, cold: {name}", lambda root=root: seconds(root, "run")
+        shutil.rmtree(root)
+
+
+def conversations(folder, count, url):
+    cases = [
+        {"turns": [case["input"], "Why?", "Thanks"], "assert": [{"not_contains": "sorry"}]}
+        for case in workload.cases(count)
+    ]
+    for name, settings in {
+        "openai": {},
+        "python with a session": {"system": python("chat")},
+        "python with a setup": {"system": python("chat"), "setup": "app.py:seed"},
+    }.items():
+        root = project(folder / "talk", cases, url, **settings)
+        yield f"run, cold: three turns, {name}", lambda root=root: seconds(root, "run")
         shutil.rmtree(root)
 
 
@@ -132,7 +151,7 @@ def main():
     table = {}
     with stage() as (folder, model):
         for count in given.sizes:
-            for group in (systems, families, commands):
+            for group in (systems, conversations, families, commands):
                 for name, timed in group(folder / str(count), count, f"{model}/v1"):
                     if given.only in name:
                         table.setdefault(name, []).append(f"{timed():.2f}")
