@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import json
+import re
 import sys
 import time
 import types
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _MOST_OBJECTS = 20_000  # nearest to the modules' own names
 _FREE_SECONDS, _SHARE = 0.01, 0.03  # what looking may take: at first, and then of the application's own time
 _LOADED = 20  # so many new texts at once are data that was loaded, and may share words with the input by chance
+_MESSAGE_BYTES = range(16, 100_000)  # fewer are a protocol's words, and more are data
+_SESSION = re.compile(r"(?=([0-9a-f]{32}))")
 
 
 class Leftovers:
@@ -31,12 +34,20 @@ class Leftovers:
         self._seconds_left = _FREE_SECONDS
         self.sessions: set[str] = set()  # what is kept under one of these keys reaches no other trial
         self._before = self._find_texts()
+        self._has_looked = False
+
+    def accept(self) -> None:
+        """What a setup or a teardown has left is meant to be there."""
+        if self._seconds_left > 0:
+            began, self._before = time.perf_counter(), self._find_texts()
+            self._seconds_left -= time.perf_counter() - began
 
     def find(self, request: bytes, seconds: float) -> str | None:
         """After a call that took so long: the variable that now holds some of its input."""
         self._seconds_left += seconds * _SHARE
-        if self._seconds_left <= 0:
+        if self._seconds_left <= 0 and self._has_looked:
             return None
+        self._has_looked = True
         began, now = time.perf_counter(), self._find_texts()
         new, self._before = now - self._before, now
         self._seconds_left -= time.perf_counter() - began
@@ -74,7 +85,9 @@ def _walk(
         kind = type(value)
         if kind is str:
             texts.append(value)
-        elif kind not in (int, float, bytes) and id(value) not in seen:
+        elif kind is bytes:  # as LangGraph's checkpointer keeps its messages
+            texts.extend([value.decode(errors="replace")] if len(value) in _MESSAGE_BYTES else [])
+        elif kind not in (int, float) and id(value) not in seen:
             seen[id(value)] = value
             waiting.extend(_find_parts(value, kind, own, sessions)[-_MOST_OBJECTS:])
     return texts
@@ -84,7 +97,7 @@ def _find_parts(value: Any, kind: type, own: Set[str], sessions: Set[str]) -> li
     if issubclass(kind, dict):
         if not sessions:
             return list(dict.values(value))
-        return [item for key, item in list(dict.items(value)) if type(key) is not str or key not in sessions]
+        return [item for key, item in list(dict.items(value)) if not _names_a_session(key, sessions)]
     if kind is types.FunctionType:
         return [value.__defaults__, value.__closure__, value.__dict__] if value.__module__ in own else []
     if issubclass(kind, type):
@@ -92,3 +105,9 @@ def _find_parts(value: Any, kind: type, own: Set[str], sessions: Set[str]) -> li
     if issubclass(kind, types.ModuleType) or kind.__module__ in ("functools", "logging", "os", "re"):
         return []  # a library's own state, or a cache of results
     return gc.get_referents(value)
+
+
+def _names_a_session(key: Any, sessions: Set[str]) -> bool:
+    """The id itself, or a key made from it, such as f"chat:{session}" or (user, session)."""
+    parts = key if type(key) is tuple else (key,)
+    return any(type(part) is str and not sessions.isdisjoint(_SESSION.findall(part)) for part in parts)

@@ -85,8 +85,9 @@ def serve(functions: dict[str, Function], pipes: Pipes, limit: int, set_ticket: 
             reply = {"error": describe(error)}
         if system.takes_session:
             leftovers.sessions.add(session)
-        leftover = leftovers.find(line, time.perf_counter() - started)
-        pipes.reply(**reply, leftover=None if other else leftover)
+        if other:
+            leftovers.accept()
+        pipes.reply(**reply, leftover=None if other else leftovers.find(line, time.perf_counter() - started))
 
 
 def measure_size() -> int:
