@@ -94,6 +94,65 @@ def test_a_cookie_is_a_session_too(project, server):
     assert project.run().code == 0 and len(histories) == 8
 
 
+@pytest.mark.parametrize(
+    ("body", "refused"),
+    [({"text": "{{message}}", "user": "{{id}}"}, True), ({"all": "{{input}}"}, False), (None, False)],
+)
+def test_a_server_that_cannot_tell_conversations_apart_is_an_error(project, server, body, refused):
+    server.answer = lambda seen: Raw('"ok"')
+    project.suite(system={"http": {"url": server.url} | ({"body": body} if body else {})})
+    project.case("one", turns=[{"input": "a", "exact": "ok"}])
+    project.case("two", turns=["a", {"input": "b", "exact": "ok"}])
+
+    done = project.run()
+
+    assert done.statuses == {"one": "pass", "two": "error" if refused else "pass"}
+    assert ("send it {{session}}" in done.out) == refused
+
+
+@pytest.mark.parametrize(
+    ("key", "is_shared"), [("f'feed{session}'", False), ("('ann', session)", False), ("'thread 1'", True)]
+)
+def test_a_history_kept_as_bytes_is_seen_unless_its_key_holds_the_session(project, key, is_shared):
+    source = f"""
+        import pickle
+
+        kept = {{}}
+
+        def answer(message, session):
+            kept.setdefault({key}, []).append(pickle.dumps(message))
+            return " ".join(map(pickle.loads, kept[{key}]))
+    """
+    project.python_suite(source, concurrency=1)
+    write_cases(project, 3)
+
+    done = project.run()
+
+    assert (done.code, "new process" in str(done.json["notes"])) == (0, is_shared)
+
+
+@pytest.mark.parametrize("source", ["def answer(text): return text.upper()", "def answer(text, session_id): pass"])
+def test_a_function_that_cannot_take_a_list_is_told_about_sessions(project, source):
+    project.python_suite(source)
+    write_cases(project, 1)
+
+    assert "a parameter named `session`" in project.casewatch("run").out
+
+
+def test_a_process_whose_teardown_failed_serves_no_other_trial(project):
+    source = """
+        rows = []
+        def seed(fixture): rows.append(fixture)
+        def clean(): raise OSError("locked")
+        def answer(text): return " ".join(rows)
+    """
+    project.python_suite(source, **AROUND)
+    for name in "ab":
+        project.case(name, input="?", fixture=name, exact=name)
+
+    assert {name: case["output"] for name, case in project.run().cases.items()} == {"a": "a", "b": "b"}
+
+
 STORE = """
     import pathlib, time
 

@@ -12,7 +12,12 @@ from casewatch.calls.fixtures import Fixtures
 from casewatch.calls.retry import StartAgain, choose_wait
 from casewatch.core.model import Case, Reply, Request, Suite
 from casewatch.core.values import Json
-from casewatch.systems import CallError, NotCalled
+from casewatch.systems import CallError, Connection, NotCalled
+
+_NO_SESSION = (
+    "the server cannot tell whose turn this is, since it set no cookie and gets only the newest message; "
+    "send it {{session}} too, or all the messages as {{input}}"
+)
 
 
 class SetupFailed(CallError):
@@ -58,6 +63,8 @@ class Session:
                 if self._has_reused:
                     raise StartAgain()
             await self._begin(request)
+        elif not fixtures and not _can_continue(system.connection, self.id):  # a setup could have emptied the server
+            raise CallError(_NO_SESSION)
         try:
             return await system(replace(request, remembered=True, afresh=self._afresh), validate)
         except StartAgain as again:
@@ -122,3 +129,9 @@ class Session:
         if again.error:
             await asyncio.sleep(choose_wait(again.error, new._failures))
         return new
+
+
+def _can_continue(connection: Connection, session: str) -> bool:
+    from casewatch.systems import http  # only here, so that a run without conversations need not load it
+
+    return not isinstance(connection, http.Connection) or connection.can_continue(session)

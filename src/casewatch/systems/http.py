@@ -39,7 +39,10 @@ class Connection(systems.Connection):
             self.identity += [http.method, http.form]
         self._body = http.body if http.form is None else http.form
         self._has_body = http.method != "GET"
-        self.is_stateful = "session" in placeholders.list_names([http.url, http.headers, self._body])
+        names = placeholders.list_names([http.url, http.headers, self._body])
+        self.is_stateful = "session" in names
+        has_history = (self._has_body and self._body is None) or any(name.startswith("input") for name in names)
+        self._needs_cookie = not (self.is_stateful or has_history)  # to tell one conversation from another
         self._token = tokens.Token(http.token_command, project) if http.token_command else None
         self._jars: dict[str, CookieJar] = {}  # by session
         self._poster: web.Poster | None = None
@@ -113,6 +116,9 @@ class Connection(systems.Connection):
             secure = [response.url.origin()] if web.is_loopback(self._url) else []
             self._jars[request.session] = CookieJar(unsafe=True, quote_cookie=False, treat_as_secure_origin=secure)
         self._jars[request.session].update_cookies(response.cookies, response.url)
+
+    def can_continue(self, session: str) -> bool:
+        return not self._needs_cookie or session in self._jars
 
     async def end_session(self, session: str) -> None:
         self._jars.pop(session, None)

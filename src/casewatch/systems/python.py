@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,10 @@ _PATIENCE_SECONDS = 0.03
 _QUICK_MS = 0.2  # while calls take less than this, more workers would only wait for us
 _SLOW_IMPORT_SECONDS = 0.5  # past this, no more workers import at once than there are processors
 _EXIT_SECONDS = 5  # for the application's `atexit`, which may be sending its traces
+_WRONG_SHAPE = re.compile(r"(Type|Attribute)Error: .*(\blist\b|required positional)|ValidationError")
+_LIST_HINT = (
+    "\n  The function was given the list of all the messages. For only the newest, give it a parameter named `session`."
+)
 
 
 class Connection(systems.Connection):
@@ -154,12 +159,15 @@ class Connection(systems.Connection):
             raise
         if message.leftover:
             self.leftover, worker.is_spoilt = message.leftover, True
+        if message.error and request.function:  # half a setup or a teardown may have left anything behind
+            worker.is_spoilt = True
         if not is_held:
             await self._give_back(worker)
         if message.ms is not None and message.ms < _QUICK_MS and not message.leftover:
             self._quick_at = time.monotonic()
         if message.error:
-            error = CallError(message.error)
+            got_a_list = request.message is not None and not self.is_stateful
+            error = CallError(message.error + _LIST_HINT * bool(got_a_list and _WRONG_SHAPE.match(message.error)))
             error.log = log
             raise error
         return Reply(message.output, latency_ms=message.ms, first_token_ms=message.first_ms, log=log)

@@ -53,7 +53,7 @@ class Worker:
     def __init__(self, process: Child, channel: Channel | None) -> None:
         self.process, self._channel = process, channel
         self.greeting = Message()
-        self.is_spoilt = False  # it holds what a case said, so it serves no other
+        self.is_spoilt = False  # it holds something of a case, so it serves no other
 
     async def ask(self, request: Request) -> tuple[Message, str | None]:
         """Its reply to one trial, and what it printed. If this raises, the worker has been ended."""
