@@ -26,6 +26,7 @@ PACKAGES = {
     "openai-agents": ["openai-agents"],
     "boto3": ["boto3"],
     "ollama": ["ollama"],
+    "fastapi": ["fastapi", "uvicorn"],
     "node-openai": ["openai"],
     "node-ai": ["ai", "@ai-sdk/openai", "@ai-sdk/anthropic", "zod"],
 }
