@@ -82,7 +82,7 @@ def systems(folder, count, url):
 
 def conversations(folder, count, url):
     cases = [
-        {"turns": [case["input"], "Why?", "Thanks"], "assert": [{"not_contains": "sorry"}]}
+        {"turns": [case["input"], "Why so late?", "Thank you"], "assert": [{"not_contains": "sorry"}]}
         for case in workload.cases(count)
     ]
     for name, settings in {

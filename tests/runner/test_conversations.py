@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from model_server import Raw, completion
+from model_server import Raw, completion, verdicts
 
 DESK = """
     import re
@@ -239,3 +239,20 @@ def test_add_takes_a_conversation_from_an_incident(project, text):
         "    assert:\n      - not_contains: order number\n"
         "    examples:\n      bad:\n        - What is your order number?\n"
     )
+
+
+def test_a_grader_that_moves_on_an_early_turn_is_not_the_systems_drift(project, server):
+    project.model_suite(server)
+    project.case("c", turns=[{"input": "a", "rubric": "Is kind"}, "b"])
+    server.answer, server.grade = lambda seen: "fine", lambda seen: verdicts(True)
+    assert project.run().code == project.casewatch("accept").code == 0
+    server.grade = lambda seen: verdicts(False)
+
+    assert project.run("--fresh").suite["comparison"]["drift"]["unknown"] == ["c"]
+
+
+def test_a_blank_reply_is_not_made_up_for_by_another(project):
+    project.python_suite("def answer(messages):\n    return 'Done' if len(messages) > 1 else ' '")
+    project.case("c", turns=["one", "two"], assert_=[{"contains": "Done"}])
+
+    assert project.run().cases["c"]["error"] == "system, in turn 1: the reply is blank"

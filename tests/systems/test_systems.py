@@ -301,6 +301,12 @@ pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self"), reason="looks 
         "HISTORY = []\ndef remember(text):\n    HISTORY.append({'content': text})\n    return str(HISTORY)",
         "NAME = ''\ndef remember(text):\n    global NAME\n    NAME = text[11:] or NAME\n    return NAME",
         "class Bot:\n    log = ''\nbot = Bot()\ndef remember(text):\n    bot.log += '> ' + text\n    return bot.log",
+        "said = []\ndef remember(text):\n    said.append(text.upper())\n    return str(said)",
+        *(
+            f"import functools\n@functools.{cache}\ndef said():\n    return []\n"
+            "def remember(text):\n    said().append(text)\n    return str(said())"
+            for cache in ("cache", "lru_cache(maxsize=1)")
+        ),
         "def remember(text, said=[]):\n    said.append(text)\n    return str(said)",
     ],
 )

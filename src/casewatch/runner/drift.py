@@ -35,6 +35,10 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
             entry, old_system = _with_known_noise(later, entry), job.base_run.systems[later.run]
         by_steps = bool(entry.steps and result.steps) or bool(entry.trials and (entry.steps or result.steps))
         found = find_divergence(entry.steps, result, fresh) if by_steps else None
+        # A conversation ends at the turn that fails, so it is shorter even where only its judge has moved.
+        said_the_same = bool(case.turns) and f"{entry.output}\n".startswith(f"{result.output}\n")
+        if found and found.what == "removed" and said_the_same and result.output != entry.output:
+            found = None
         if found and not (case.user and found.may_be_the_users):
             diverged[name] = found
             if found.cause == "own_change":
@@ -52,8 +56,8 @@ async def find_causes(trials: Trials, job: Job, baseline: Baseline) -> None:
         if name in diverged:
             return diverged[name].cause
         if by_steps:  # the models said the same, so it is the code around them
-            return "own_change" if result.output != entry.output else "unknown"
-        return "system" if system and not (case.turns and result.output == entry.output) else "unknown"
+            return "own_change" if result.output != entry.output and not said_the_same else "unknown"
+        return "system" if system and not said_the_same else "unknown"
 
     async def work(name: str) -> None:
         cause = await find_cause(name)

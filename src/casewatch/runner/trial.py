@@ -88,6 +88,8 @@ class _Talk:
             return await judge(_make_answer(case, await conversation.say(case), self._session, self._callers))
         async for turn in self._write_turns():
             reply = await conversation.say(turn)
+            if not (reply.output.strip() or reply.tool_calls or turn.checks or turn.rubric):
+                raise CallError("the reply is blank")  # or another turn's reply could pass for the whole
             turn = replace(turn, input=conversation.asked, fixture=case.fixture)
             self._answers.append(_make_answer(turn, reply, self._session, self._callers))
             trial = await judge(self._answers[-1])

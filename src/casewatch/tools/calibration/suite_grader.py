@@ -56,6 +56,10 @@ def create_sheet(
     samples = [one for one in collect_samples(suite, _last_results(project, suite, notes)) if one.key not in taken]
     if not (samples := samples[:size]):
         fault = f"the last complete run of {suite.name} has no graded output{' that the sheets lack' * bool(taken)}"
+        if not any(case.rubric for case in suite.cases):
+            raise UsageError(
+                "a sheet cannot show the rubric of a single turn; give some conversations one of the whole"
+            )
         raise UsageError(*notes, f"{fault}; first: casewatch run")
     write_sheet(path, project.root, suite, samples)
     return samples, notes

@@ -51,8 +51,8 @@ class Leftovers:
         began, now = time.perf_counter(), self._find_texts()
         new, self._before = now - self._before, now
         self._seconds_left -= time.perf_counter() - began
-        said = [text for text in _walk(json.loads(request)[-1:], {}) if text.strip()] if new else []
-        for place, kept in new:
+        said = [text.casefold() for text in _walk(json.loads(request)[-1:], {}) if text.strip()] if new else []
+        for place, kept in ((place, kept.casefold()) for place, kept in new):
             if any(text in kept or (len(new) < _LOADED and len(kept) > 1 and kept in text) for text in said):
                 return place
         return None
@@ -102,8 +102,11 @@ def _find_parts(value: Any, kind: type, own: Set[str], sessions: Set[str]) -> li
         return [value.__defaults__, value.__closure__, value.__dict__] if value.__module__ in own else []
     if issubclass(kind, type):
         return list(vars(value).values()) if vars(value).get("__module__") in own else []
+    if kind.__name__ == "_lru_cache_wrapper":  # such as `@cache def get_bot()`; its keys are texts and tuples
+        held = (one for part in gc.get_referents(value) for one in (part.values() if type(part) is dict else [part]))
+        return [one for one in held if type(one) not in (str, tuple)]
     if issubclass(kind, types.ModuleType) or kind.__module__ in ("functools", "logging", "os", "re"):
-        return []  # a library's own state, or a cache of results
+        return []  # a library's own state
     return gc.get_referents(value)
 
 
