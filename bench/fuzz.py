@@ -38,7 +38,8 @@ from casewatch.loading.suites import load_suites
 from casewatch.storage.baseline import parse_baseline
 from casewatch.storage.results import read_results, results_json
 from casewatch.systems import CallError, web
-from casewatch.systems.protocols import Protocol, recognise
+from casewatch.systems.protocols.model import Protocol
+from casewatch.systems.protocols.recognition import recognise
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from provider import Provider, Turn, frame_for_aws

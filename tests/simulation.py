@@ -90,7 +90,7 @@ def break_one(rates, baseline, wanted):
     return names and [0 if n == names[0] else 1 if n in fixed else rate for n, rate in enumerate(rates)]
 
 
-def simulate(kind, size, teams, runs):
+def simulate(kind, size, teams, runs, only=None):
     """For each kind of change, the share of runs that were red; and "calls", for each case of a harmless one."""
     draw, red, total = random.Random(f"{kind} {size}"), Counter(), Counter()
 
@@ -103,7 +103,7 @@ def simulate(kind, size, teams, runs):
             ("four of five", break_one(rates, baseline, lambda rate: rate == (4, 5))),
             ("all worse", [rate * 0.8 for rate in rates]),
         ):
-            if changed:
+            if changed and only in (None, name):
                 is_red, calls = await judge(suite, baseline, changed, draw)
                 red.update({name: is_red, "calls": calls * (name == "harmless")})
                 total.update({name: 1, "calls": name == "harmless"})
@@ -113,4 +113,4 @@ def simulate(kind, size, teams, runs):
             await one_team()
 
     asyncio.run(all_teams())
-    return {name: red[name] / count for name, count in total.items()}
+    return {name: red[name] / count for name, count in total.items() if count}

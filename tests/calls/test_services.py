@@ -181,7 +181,7 @@ def test_a_200_that_is_no_answer_is_an_error_that_quotes_it_and_is_not_cached(pr
         "limit of 16 MiB": Raw(itertools.repeat(b" " * 2**20, 1024)),
     }
     if role == "http":
-        faults["stream of events"] = Raw("data: y\n\ndata: es\n\n", headers={"content-type": "text/event-stream"})
+        faults["stream ended"] = Raw("data: y\n\ndata: e", headers={"content-type": "text/event-stream"})
     else:
         faults["abort"] = Raw(completion("yes", finish="abort"))
         faults["token limit"] = Raw(completion("yes", finish="length"))

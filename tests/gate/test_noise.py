@@ -19,7 +19,13 @@ def test_noise_is_green_and_regressions_are_not(kind, size, teams, runs):
     assert red["steady"] >= 0.99
     if kind != "agent":
         assert red["four of five"] > 0.5
-        assert size < 60 or red["all worse"] >= 0.95
+        assert size < 300 or red["all worse"] >= 0.95
+
+
+@pytest.mark.parametrize("kind", ["gpt-4o", "smooth"])
+def test_sixty_cases_show_that_all_have_got_worse(kind):
+    """This is the nearest to its limit, so it takes more teams than the others."""
+    assert simulate(kind, 60, 120, 0, only="all worse")["all worse"] >= 0.95
 
 
 rates = st.integers(1, 30).flatmap(lambda trials: st.builds(Rate, st.integers(0, trials), st.just(trials)))

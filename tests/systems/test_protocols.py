@@ -15,8 +15,9 @@ from provider import Failure, Provider, Turn, frame_for_aws
 from casewatch.core.model import Reply
 from casewatch.core.values import leaves
 from casewatch.systems import CallError
-from casewatch.systems.protocols import PROTOCOLS, anthropic, chat, gemini, recognise, responses
+from casewatch.systems.protocols import anthropic, chat, gemini, responses
 from casewatch.systems.protocols.content import FILTERED
+from casewatch.systems.protocols.recognition import PROTOCOLS, recognise
 from casewatch.systems.replies import with_usage
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}

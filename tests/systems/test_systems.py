@@ -334,3 +334,19 @@ def test_a_cache_or_an_index_that_is_loaded_on_first_use_keeps_its_worker(projec
     for name in "abc":
         project.case(name, input=f"a refund for {name}", assert_=[{"contains": "process"}])
     assert len({case["output"] for case in project.run().cases.values()}) == 1
+
+
+def test_what_a_worker_has_left_unwritten_is_not_lost(project):
+    source = """
+    import atexit
+    files = []
+    atexit.register(lambda: files and files[0].write(" and at exit"))
+    def answer(text):
+        files.append(open("log.txt", "w"))
+        files[0].write("in the call")
+        return text
+    """
+    project.python_suite(source)
+    project.case("c", input="a", exact="a")
+
+    assert project.run().code == 0 and project.read("log.txt") == "in the call and at exit"

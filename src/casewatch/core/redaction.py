@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
@@ -55,6 +55,7 @@ _spellings: dict[str, bytes] = {}
 _sealed: dict[bytes, bytes] = {}  # by marker
 
 
+@lru_cache(maxsize=4096)  # every header of every request is asked about
 def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name))
 

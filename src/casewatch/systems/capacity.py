@@ -36,7 +36,8 @@ class Capacity:
         """For workers beyond these, which are given by pid."""
         now = time.monotonic()
         if now - self._sampled_at >= _SAMPLE_SECONDS:
-            more = min(self._count_by_processors(workers, now - self._sampled_at), self._count_by_memory(workers))
+            more = self._count_by_processors(workers, now - self._sampled_at)
+            more = more and min(more, self._count_by_memory(workers))
             self._room, self._sampled_at = len(workers) + more, now
         return self._room - len(workers)
 

@@ -19,7 +19,7 @@ from casewatch.core.settings import System
 from casewatch.core.values import Json, encode
 from casewatch.core.variables import fill_credentials, value_of
 from casewatch.formats.json_text import mend_body
-from casewatch.systems import CallError, Send, event_text, events, tokens, web
+from casewatch.systems import CallError, Send, tokens, web
 from casewatch.systems.protocols import chat, embeddings, responses, streams
 from casewatch.systems.protocols.content import FILTERED
 from casewatch.systems.protocols.model import MALFORMED
@@ -149,6 +149,8 @@ class Connection(systems.Connection):
         return bool(flagged or filtered) and self._model.api != "embeddings"
 
     def _join_stream(self, response: web.Response) -> Reply:
+        from casewatch.systems import event_text, events
+
         join = chat.join_chunks if self._model.api == "chat" else responses.join_events
         try:
             whole = encode(join(streams.read_sse(response.body)))

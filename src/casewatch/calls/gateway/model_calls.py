@@ -24,7 +24,8 @@ from casewatch.core.values import Json, digest, encode
 from casewatch.systems import CallError, NotCalled, web
 from casewatch.systems.event_text import read_model_text
 from casewatch.systems.events import read_events
-from casewatch.systems.protocols import Prompt, Protocol, recognise
+from casewatch.systems.protocols.model import Prompt, Protocol
+from casewatch.systems.protocols.recognition import recognise
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange

@@ -16,7 +16,7 @@ from casewatch.core.model import Step
 from casewatch.core.redaction import excerpt, is_credential
 from casewatch.core.values import Json, digest, encode, encode_sorted, map_leaves
 from casewatch.systems import web
-from casewatch.systems.protocols import Prompt
+from casewatch.systems.protocols.model import Prompt
 
 if TYPE_CHECKING:
     from casewatch.calls.gateway.server import Exchange

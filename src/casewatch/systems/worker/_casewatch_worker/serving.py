@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import _thread
+import atexit
+import gc
+import io
 import json
 import os
 import sys
@@ -51,6 +54,22 @@ def leave_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os.killpg(0, 9)
+
+
+def leave_quickly(importer: int) -> None:
+    """For a forked worker, after the application's own `atexit`. Freeing its objects would copy all that it shares.
+
+    It was forked with no file open, so those that need flushing are among its own objects, which are not frozen.
+    """
+    if os.getpid() == importer:
+        return
+    files = [one for one in gc.get_objects() if issubclass(type(one), io.IOBase)]
+    for method, file in [(method, file) for method in ("flush", "close") for file in reversed(files)]:
+        try:  # noqa: SIM105
+            getattr(file, method)()
+        except Exception:
+            pass
+    os._exit(0)
 
 
 def start_hooks() -> Callable[[str], object]:
@@ -121,6 +140,7 @@ def main() -> None:
         _thread.start_new_thread(leave_with_parent, (os.getppid(),))
     set_ticket = start_hooks() if options["hooks"] else None
     never_trust_bytecode()
+    atexit.register(leave_quickly, os.getpid())  # the first, so that it runs last
     functions: dict[str, Function] = {}
     for target in options["targets"]:
         try:
