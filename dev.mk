@@ -14,7 +14,11 @@ test: $(ready) ## Lint, check types and layers, and run the tests (ARGS= goes to
 	$(tools)/ruff format --check .
 	$(tools)/mypy
 	$(tools)/lint-imports
-	$(tools)/pytest -n auto $(ARGS)
+	$(tools)/pytest -n auto -m "not slow" $(ARGS)
+
+.PHONY: test-slow
+test-slow: $(ready) ## Run the tests that take several seconds each; do so before a release
+	$(tools)/pytest -n auto -m slow $(ARGS)
 
 .PHONY: check-data
 check-data: $(ready) ## Run the slow checks, on public data and fresh installs (DATA= names the data's folder)

@@ -61,6 +61,7 @@ def test_a_red_gate_fails_with_its_cases_which_explain_themselves(suite):
     assert "input     asked for\nexpected  wanted\nactual    asked for\n" in done.out
 
 
+@pytest.mark.slow
 def test_a_selection_runs_only_itself_and_leaves_the_gate_unjudged(suite):
     done, outcomes = run_pytest(suite, "--casewatch", "-k", "bad or gate")
 

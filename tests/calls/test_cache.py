@@ -34,6 +34,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(
     "system", [{"python": "bot.py:answer"}, {"python": "bot:answer"}, {"command": [sys.executable, "bot.py"]}]
 )
+@pytest.mark.slow
 def test_whatever_decides_an_answer_is_part_of_the_key(project, system):
     project.write("bot.py", SCRIPT)
     project.write("lib/words.py", "from .deep import WORD")
@@ -223,6 +224,7 @@ def test_a_cache_that_cannot_be_opened_costs_only_calls(project):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_an_interrupted_run_keeps_what_it_paid_for(project, server, number, code):
     stalled = threading.Event()
 

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import pytest
 from apps import model, write_app
 
 APP = """
@@ -75,6 +76,7 @@ def test_a_cluster_gives_a_local_runs_results_though_a_worker_is_killed(project,
         ]
 
 
+@pytest.mark.slow
 def test_an_applications_calls_are_cached_on_the_workers_and_counted_here(project, server, tmp_path):
     write_app(project, server, cases=8, system={"price": {"input": 10_000, "output": 0}})  # a dollar a call
     copies = [shutil.copytree(project.root, tmp_path / f"copy{n}") for n in (1, 2)]

@@ -273,6 +273,7 @@ def test_models_and_env_reach_the_application(project, server):
     assert "`models` names smal, but" in done.json["notes"][0]
 
 
+@pytest.mark.slow
 def test_text_that_changes_in_every_run_is_named_with_the_line_that_ignores_it(project, server):
     source = ASK + "import uuid\ndef answer(q): return ask(f'Order 2026-01-02. Request id: {uuid.uuid4()}. Quote.', q)"
     one_case(project, server, source)
@@ -329,6 +330,7 @@ def test_a_fork_without_the_key_passes_while_every_call_is_cached(project, serve
     assert (done.statuses["c1"], "APP_KEY is not set" in done.cases["new"]["error"]) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_the_budget_a_dry_run_and_fresh_reach_inside_the_application(project, server):
     write_app(project, server, cases=6, system={"price": {"input": 10_000, "output": 0}})  # a dollar a call
     assert project.run("--dry-run").json["calls"]["system"] == 6 and not server.seen
@@ -344,6 +346,7 @@ def test_the_budget_a_dry_run_and_fresh_reach_inside_the_application(project, se
     assert dry["would_call"][0]["why"] == "step 2's prompt changed"
 
 
+@pytest.mark.slow
 def test_the_rate_limit_spaces_calls_and_waiting_is_no_timeout(project, server):
     write_app(project, server, cases=4, requests_per_minute=120, timeout=2.5)
     done = project.run()
@@ -409,6 +412,7 @@ def test_the_shard_recipe_merges(project, server):
     assert json.loads(project.read("shard1.json"))["partial"]
 
 
+@pytest.mark.slow
 def test_an_apology_for_a_call_that_timed_out_while_the_gateway_started_is_not_judged(project, server):
     one_case(project, server, APOLOGY.replace("headers=headers", "headers=headers, timeout=1.5"))
     hook = "lambda event, args: event == 'import' and args[0] == 'yarl' and time.sleep(2)"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from apps import APP, model, write_app
 
 import casewatch
@@ -26,6 +27,7 @@ def test_the_python_api_twice_in_one_process_and_inside_an_event_loop(project, s
     assert [step.model for step in runs[1].suites[0].cases[0].steps] == ["small", "large"]
 
 
+@pytest.mark.slow
 def test_pytest_shares_the_cache(project, server):
     write_app(project, server, cases=2)
     project.write("pytest.ini", "[pytest]\ntestpaths = evals\n")  # pytest cannot take this folder's own name
@@ -39,6 +41,7 @@ def test_pytest_shares_the_cache(project, server):
     assert (project.run().code, len(server.seen)) == (0, 4)
 
 
+@pytest.mark.slow
 def test_a_call_on_import_is_paid_for_once_by_all_workers_even_when_fresh(project, server):
     source = APP + "\nINTRO = ask('Quote', 'intro')\nopen('imports.log', 'a').write('x')"
     write_app(project, server, source, cases=16, concurrency=16)
@@ -53,6 +56,7 @@ def test_the_budget_holds_with_one_worker(project, server):
     assert (project.run("--max-cost", "3").code, len(server.seen)) == (3, 3)
 
 
+@pytest.mark.slow
 def test_watch_keeps_whole_answers_and_their_steps_above_the_cache_of_calls(project, server):
     write_app(project, server, cases=2, system={"watch": ["app.py", "prompts"]})
 

@@ -39,6 +39,7 @@ def read_kept(project):
     return b"".join(path.read_bytes() for path in paths if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_call_that_a_guard_cancels_is_no_outage_though_the_cached_guard_was_answered_first(project, provider):
     source = """
 import asyncio
@@ -59,6 +60,7 @@ async def answer(q):
     assert [project.run().statuses for _ in range(2)] == [{"a": "pass"}] * 2
 
 
+@pytest.mark.slow
 def test_a_stream_that_stalls_until_the_application_gives_up_is_an_outage(project, provider):
     one_case(
         project,
@@ -102,6 +104,7 @@ def test_a_large_image_and_a_compressed_reply_are_cached_and_leave_the_reports_s
     assert b"AbCd" * 100 not in read_kept(project)
 
 
+@pytest.mark.slow
 def test_an_embedding_model_that_moves_is_drift_and_its_rounding_is_not(project, server):
     source = """
 def answer(q):
@@ -137,6 +140,7 @@ def answer(q):
     assert {trial["output"] for trial in project.run().cases["a"]["all_trials"]} == {"n1", "n2", "n3"}
 
 
+@pytest.mark.slow
 def test_a_new_id_beside_the_prompt_is_named_with_the_line_that_ignores_it(project, provider):
     source = """
 import uuid

@@ -40,6 +40,7 @@ def first(*replies):
 
 
 @pytest.mark.parametrize("role", ROLES)
+@pytest.mark.slow
 def test_a_429_is_waited_out_and_a_500_tried_again(project, server, role):
     stage(project, server, role, first(Raw({}, 429, {"Retry-After": "1"}), Raw("oops", 500)))
 

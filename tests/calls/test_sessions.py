@@ -179,6 +179,7 @@ def count_files(project, pattern):
     return len(list(project.root.glob(pattern)))
 
 
+@pytest.mark.slow
 def test_each_trial_has_its_own_fixture_which_its_checks_can_read(project):
     project.python_suite(STORE, repeat=2, **AROUND)
     for n in range(8):

@@ -34,6 +34,7 @@ NONSENSE = ["crash", "exit", "PASS", "{}", '{"pass": "false"}', '{"score": 7}', 
 
 
 @pytest.mark.parametrize("check", [{"python": "scorer.py:score"}, {"command": ["python3", "-S", "scorer.py"]}])
+@pytest.mark.slow
 def test_a_check_that_crashes_hangs_or_prints_nonsense_is_an_error(project, check):
     project.write("scorer.py", SCORER)
     project.python_suite(concurrency=3)

@@ -44,6 +44,7 @@ def test_runs_at_once_all_join_a_history_that_none_found(project, first):
 
 
 @pytest.mark.parametrize("read_only", [True, False])
+@pytest.mark.slow
 def test_a_run_joins_later_where_someone_has_the_history_open(project, first, read_only):
     with duckdb.connect(project.root / HISTORY, read_only=read_only):
         done = project.run()
@@ -101,6 +102,7 @@ def test_a_full_disk_is_said_and_the_run_joins_later(project, first, room, words
     assert recorded(project) == [first, run["id"]]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_whole_runs_and_loses_none(project, first):
     reports, run = project.root / "reports", read_results(project.root / "reports/latest/results.json")
     (suite,) = run.suites
@@ -142,6 +144,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 def test_any_run_is_rebuilt_whole(project, first):
     reports, run = project.root / "reports", read_results(project.root / "reports/latest/results.json")
 

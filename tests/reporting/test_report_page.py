@@ -92,6 +92,7 @@ def mixed():
     return run_of(suite(cases, tags=tags, trend=trend, last_fresh=trend[0].started), notes=("A note.",))
 
 
+@pytest.mark.slow
 def test_an_outage_is_a_gap_in_the_trend(show):
     past = [(0.9, "PASS"), (0.7, "BLOCK"), (0.0, "ERROR")]
     trend = tuple(Point("r", "2026-12-01T09:00:00Z", score, 0.8, status, False) for score, status in past)
@@ -100,6 +101,7 @@ def test_an_outage_is_a_gap_in_the_trend(show):
     assert (tab.locator(".trend .gap").count(), tab.locator(".trend .path").count()) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_real_drift_is_explained_down_to_the_graders_words(project, server, show):
     project.model_suite(server, gate={"threshold": 0.9})
     project.case("policy", input="within 30 days", exact="within 30 days")
@@ -258,6 +260,7 @@ def test_tags_checks_and_costs(show):
     expect(tab.locator(".facts")).to_contain_text("Not calibrated.")
 
 
+@pytest.mark.slow
 def test_a_broken_case_leads_with_its_trials_and_the_change_in_its_prompt(project, server, show):
     write_app(project, server)
     project.write("app.py", project.read("app.py").replace("    notes =", "    print('searching', topic)\n    notes ="))
@@ -473,6 +476,7 @@ def plain_elements(show):
 @given(text=texts)
 @example(text="".join(AWKWARD))
 @example(text="<!--<script>")
+@pytest.mark.slow
 def test_any_text_stays_text(show, plain_elements, text):
     found = show(run_saying(f"a{text}z")).evaluate(OPEN_AND_READ)
     seen = SPELT_OUT.sub(lambda char: ascii(char[0])[1:-1].replace("\\r", "\\x0d"), f"a{text}z".replace("\r\n", "\n"))

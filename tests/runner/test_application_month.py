@@ -57,6 +57,7 @@ def test_a_regression_shows_the_prompt_that_changed(app, project, lost):
             assert "step 2's prompt changed:" in text and "- Be polite." in text and "+ Be vague." in text
 
 
+@pytest.mark.slow
 def test_a_swapped_model_a_worse_index_and_a_change_after_the_calls_are_ours(app, project, server):
     def found():
         case = project.run().cases["c0"]
@@ -73,6 +74,7 @@ def test_a_swapped_model_a_worse_index_and_a_change_after_the_calls_are_ours(app
     assert found() == ("own_change", None)
 
 
+@pytest.mark.slow
 def test_a_vendors_change_is_told_though_the_readme_was_edited(app, project, server):
     project.write("README.md", "New words")
     project.commit()
@@ -86,6 +88,7 @@ def test_a_vendors_change_is_told_though_the_readme_was_edited(app, project, ser
     assert project.run().cases["c1"]["drift"] == "system"
 
 
+@pytest.mark.slow
 def test_a_noisy_first_step_does_not_hide_an_edit_to_the_second(project, server):
     write_app(
         project, server, APP.replace("notes[topic]}", "notes[topic.split()[0]]} {topic}"), gate={"threshold": 0.5}
@@ -102,6 +105,7 @@ def test_a_noisy_first_step_does_not_hide_an_edit_to_the_second(project, server)
     assert "step 2's prompt changed:" in done.out and "+ Be vague." in done.out and "drifted" not in done.out
 
 
+@pytest.mark.slow
 def test_an_edit_to_ones_own_check_is_no_drift(app, project):
     project.write("own.py", "def check(given): return True")
     project.case("c0", input="about t0", assert_=[{"python": "own.py:check"}])
@@ -114,6 +118,7 @@ def test_an_edit_to_ones_own_check_is_no_drift(app, project):
     assert "drifted" not in done.out and "This project changed" in done.out
 
 
+@pytest.mark.slow
 def test_accept_refuses_a_prompt_that_was_edited_since_the_run(app, project):
     project.write("prompts/answer.txt", "Be vague.")
     done = project.casewatch("accept")

@@ -166,6 +166,7 @@ def test_a_user_that_never_finishes_is_told_of_and_its_last_words_are_sent(proje
     assert project.run("--fresh").code == 0
 
 
+@pytest.mark.slow
 def test_a_change_that_the_user_may_have_caused_is_nobodys_and_an_easier_user_needs_approval(
     project, server, simulated
 ):

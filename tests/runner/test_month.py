@@ -50,6 +50,7 @@ def team(project, server):
     return Team(project, server)
 
 
+@pytest.mark.slow
 def test_a_month(team, project, server):
     project.write("prompt.md", "v2")
     good = team.pull_request()
@@ -115,6 +116,7 @@ def test_a_changed_output_that_the_grader_rightly_fails_is_system_drift(team, se
     assert team.drift == {"system": ["tone"]}
 
 
+@pytest.mark.slow
 def test_a_change_cannot_bring_its_own_baseline(team, project):
     project.write("prompt.md", "v3")
     project.run()
@@ -168,6 +170,7 @@ def test_every_way_to_weaken_the_gate_is_held(team, project, server):
         assert said in done.out
 
 
+@pytest.mark.slow
 def test_what_is_done_to_cases_is_held_only_where_it_could_hide_a_failure(team, project):
     for name, fields, code, said in (
         ("c5", {"input": "q5", "exact": "right"}, 2, 'the critical case c5 was untagged (it lost "critical")'),
@@ -181,6 +184,7 @@ def test_what_is_done_to_cases_is_held_only_where_it_could_hide_a_failure(team, 
         assert (done.code, said in done.out) == (code, True), done.out
 
 
+@pytest.mark.slow
 def test_switching_to_replay_and_a_base_that_cannot_be_read(team, project):
     project.write(
         "log.jsonl",
@@ -193,6 +197,7 @@ def test_switching_to_replay_and_a_base_that_cannot_be_read(team, project):
         assert project.run(f"--base={ref}").code == 3
 
 
+@pytest.mark.slow
 def test_the_last_run_serves_for_display_and_a_results_file_for_rules(project):
     project.python_suite(gate={"threshold": 0})
     project.case("a", input="a", exact="a")
@@ -206,6 +211,7 @@ def test_the_last_run_serves_for_display_and_a_results_file_for_rules(project):
     assert project.casewatch("report", "--baseline", "before.json", "--json").cases["a"]["before"]["output"] == "a"
 
 
+@pytest.mark.slow
 def test_a_contract_gates_a_suite_and_the_guard_watches_it(team, project):
     def contract(allowance):
         rule = {"metric": "score", "operator": ">=", "baseline": "main", "max_delta": allowance}
@@ -235,6 +241,7 @@ def test_a_damaged_baseline_at_the_base_does_not_lock_out_the_change_that_mends_
     assert (done.code, "the baseline at main cannot be read" in done.out) == (2, True)
 
 
+@pytest.mark.slow
 def test_shards_merge_to_the_run_that_they_split(team, project):
     project.write("prompt.md", "v3")
     (project.root / "evals/s/c4.yaml").unlink()
@@ -261,6 +268,7 @@ def test_shards_merge_to_the_run_that_they_split(team, project):
     assert "not of the same run" in project.casewatch("merge", *files).err
 
 
+@pytest.mark.slow
 def test_watching_less_is_held(project):
     def watch(*patterns):
         project.suite(system={"python": "app.py:answer", "watch": patterns})

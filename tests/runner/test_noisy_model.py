@@ -55,6 +55,7 @@ def entries(project):
     return {row["id"]: row for row in map(json.loads, project.read("evals/s/_baseline.jsonl").splitlines()[1:])}
 
 
+@pytest.mark.slow
 def test_accept_measures_says_the_cost_first_and_later_only_what_it_must(model, project, server):
     model.add("vip", tags="critical")
     said = model.start(3, c0="pfppp", c1="f", vip="pppfp").out
@@ -117,6 +118,7 @@ def test_a_threshold_that_noise_could_decide_takes_further_rounds(model, project
 
 
 @pytest.mark.parametrize("flags", [(), ("--fresh",)])
+@pytest.mark.slow
 def test_cases_that_all_pass_less_often_are_held_whatever_the_threshold(model, project, flags):
     model.start(20, c0="pfppp")
     (model.drift if flags else model.change)(**{f"c{n}": ("ppf" * 2)[n % 3 :][:3] for n in range(20)})
@@ -124,6 +126,7 @@ def test_cases_that_all_pass_less_often_are_held_whatever_the_threshold(model, p
     assert [project.casewatch("accept").code, project.run("--base", "main").code] == [0, 0]
 
 
+@pytest.mark.slow
 def test_breaks_are_not_hidden_by_fixes_or_by_easy_new_cases(model, project):
     model.start(20, gate={"threshold": 0.78}, **dict.fromkeys(("c0", "c1", "c2", "c3"), "f"))
     broken = dict.fromkeys(("c4", "c5", "c6", "c7"), "f")
@@ -137,6 +140,7 @@ def test_breaks_are_not_hidden_by_fixes_or_by_easy_new_cases(model, project):
 
 
 @pytest.mark.parametrize(("gate", "codes"), [({}, [2, 0, 0]), ({"max_newly_failing": 0}, [1, 1, 1])])
+@pytest.mark.slow
 def test_a_loss_is_lifted_by_approval_or_by_accept_unless_the_gate_forbids_it(model, project, gate, codes):
     model.start(gate=gate)
     model.change(c0="f")
@@ -148,6 +152,7 @@ def test_a_loss_is_lifted_by_approval_or_by_accept_unless_the_gate_forbids_it(mo
     assert project.run("--base", "main").code == codes[0]
 
 
+@pytest.mark.slow
 def test_what_the_base_commit_fixed_or_added_is_protected_without_an_accept(model, project):
     model.start(gate={"max_newly_failing": 0}, c0="f", c1="f", c2="f")
     model.add("new")
@@ -189,6 +194,7 @@ def test_statistics_and_cost_use_every_trial(model, project):
     assert (suite["metrics"]["cost"], suite["metrics"]["pass^2"]) == (80, pytest.approx(0.95))
 
 
+@pytest.mark.slow
 def test_a_critical_case_gets_no_second_chance_and_a_new_one_must_pass_five_times(model, project):
     model.add("vip", tags="critical")
     model.start(3, vip="pfppp")
@@ -202,6 +208,7 @@ def test_a_critical_case_gets_no_second_chance_and_a_new_one_must_pass_five_time
     assert [(done := project.run()).code, done.cases["fresh"]["trials"], done.cases["vip"]["trials"]] == [0, 5, 1]
 
 
+@pytest.mark.slow
 def test_trials_that_cannot_be_had_are_an_error(model, project):
     model.start(gate={"max_errors": 3})
     model.change(c0="fe")
@@ -225,6 +232,7 @@ def test_fail_fast_confirms_before_it_stops(model, project):
     assert (done.code, done.json["calls"]["system"]) == (1, 6)
 
 
+@pytest.mark.slow
 def test_a_merged_run_reaches_the_same_verdict(model, project):
     model.start(c0="pfpfp")
     model.change(c0="fp", c1="f", c2="ffp")
@@ -281,6 +289,7 @@ def test_ratchet_takes_its_margin_from_the_noise_and_each_step_names_the_next(mo
     assert "required check" in done.out
 
 
+@pytest.mark.slow
 def test_history_names_cases_that_flip_across_commits(model, project):
     model.start(3, accept=False)
     for pattern in "fpf":
@@ -305,6 +314,7 @@ def test_accept_refuses_a_run_whose_flags_changed_the_suite(model, project, flag
     assert project.casewatch("accept").code == 3
 
 
+@pytest.mark.slow
 def test_accept_measures_every_case_again_once_the_suite_got_worse(model, project):
     model.start(30, c0="pfppp")
     model.drift(**{f"c{n}": ("pfp" * 2)[n % 3 :][:3] for n in range(30)} | {f"c{n}": "fp" for n in range(20)})
@@ -315,6 +325,7 @@ def test_accept_measures_every_case_again_once_the_suite_got_worse(model, projec
     assert all(row["passes"] < 5 for row in entries(project).values())
 
 
+@pytest.mark.slow
 def test_only_an_accept_that_records_the_loss_of_a_fixed_case_lifts_it(model, project):
     model.start(3, c0="f")
     model.change()
@@ -330,6 +341,7 @@ def test_only_an_accept_that_records_the_loss_of_a_fixed_case_lifts_it(model, pr
     assert project.run("--base", "main").code == 0
 
 
+@pytest.mark.slow
 def test_the_weekly_run_knows_what_passed_since_the_last_accept(model, project):
     model.start(3)
     model.add("new")
@@ -345,6 +357,7 @@ def test_the_weekly_run_knows_what_passed_since_the_last_accept(model, project):
     assert project.run("--fresh").code == 0
 
 
+@pytest.mark.slow
 def test_the_guard_allows_for_noise_and_holds_a_weaker_baseline(model, project):
     model.start(3, c0="pfppp")
     (project.root / "evals/s/c0.yaml").unlink()

@@ -117,6 +117,7 @@ def test_drafts_and_other_suites_are_gated_apart(project):
     assert project.run("s").code == 0
 
 
+@pytest.mark.slow
 def test_a_filtered_run_is_a_plain_test_run_and_no_baseline(project):
     project.python_suite(gate={"threshold": 0.1})
     project.case("x/good", input="a", exact="a")
@@ -279,6 +280,7 @@ def test_a_run_that_cannot_start_leaves_no_earlier_pass(project, fault):
     assert json.loads(project.read("reports/latest/results.json"))["status"] == "ERROR"
 
 
+@pytest.mark.slow
 def test_a_killed_run_and_a_report_after_an_error_leave_no_earlier_pass(project, server):
     def latest():
         return [path.name for path in (project.root / "reports/latest").iterdir() if "PASS" in path.read_text()]

@@ -13,6 +13,7 @@ def told(done):
     return done.json["classification"], done.json["releaseDecision"]
 
 
+@pytest.mark.slow
 def test_the_class_follows_the_verdict_and_the_baseline(project, server):
     project.model_suite(server, gate={"threshold": 0.3}, retries=0)
     project.case("a", input="a", exact="a", tags="critical")

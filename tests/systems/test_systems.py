@@ -83,6 +83,7 @@ def test_a_function_that_cannot_be_imported_is_one_message(project):
     assert "app.py:1" in done.out
 
 
+@pytest.mark.slow
 def test_a_python_system_that_misbehaves_costs_only_its_own_case(project):
     source = """
         import ctypes, os, subprocess, sys

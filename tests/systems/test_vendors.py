@@ -141,6 +141,7 @@ def test_the_wait_and_the_cause_are_read_from_the_body():
 
 
 @pytest.mark.parametrize("kind", ["openai", "python"])
+@pytest.mark.slow
 def test_the_first_calls_keep_to_the_rate_though_the_system_is_slow_to_start(project, server, kind):
     source = "import time\ntime.sleep(1.2)\ndef answer(_):\n    return str(time.monotonic())"
     if kind == "openai":

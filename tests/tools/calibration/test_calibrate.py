@@ -50,6 +50,7 @@ def rows(project, server):
     return [row | {"label": "Pass. " if "good" in row["case"] else "0,0"} for row in rows_of(project)]
 
 
+@pytest.mark.slow
 def test_a_sheet_is_labelled_saved_by_a_spreadsheet_and_graded_from_the_cache(project, server, rows):
     assert list(rows[0]) == ["key", "case", "input", "output", "criterion", "label", "note"]
     assert {"'=1+1 sorry", "'@sorry", "'007", "'-2+3", "'\t=cmd", "'1.10"} <= {row["output"] for row in rows}
@@ -80,6 +81,7 @@ def test_after_a_second_sheet_the_next_command_names_both(project, rows):
     assert f"casewatch calibrate s --labels {SHEET} --labels more.csv" in done.out, done.text
 
 
+@pytest.mark.slow
 def test_a_grader_that_passes_everything_is_rejected_and_one_that_is_down_is_an_error(project, server, rows):
     save(project, rows)
     server.grade = lambda seen: Raw({"error": {"message": "no such model"}}, 404)

@@ -22,6 +22,7 @@ def files(project):
     return {path: path.read_bytes() for path in (project.root / "evals").rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_it_proposes_steady_twins_with_the_evidence_and_removes_them_on_apply(project):
     project.python_suite(gate={"threshold": 0.85})
     for name in ("a", "b", "lapsed", "errored", "edited", "flaky", "recovered", "drafts/new"):

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from casewatch.tools.evalgate.scan.code import other_code, python_code
 
 BOT = '''
@@ -21,6 +23,7 @@ BOT = '''
 '''
 
 
+@pytest.mark.slow
 def test_it_tells_what_it_saw_from_what_it_guesses_and_its_init_line_works(project, server, tmp_path):
     project.write(
         "README.md", "# Desk\n<!--\nnot for any reader to see\n-->\n\nAnswers questions about late parcels.\n"

@@ -96,6 +96,7 @@ def test_a_pull_request_in_a_subfolder_goes_red_then_green_under_one_comment(pro
     assert "stopped before" in forge.state["comments"][1]["body"]
 
 
+@pytest.mark.slow
 def test_the_label_approves_one_commit_even_where_it_cannot_be_taken_off(project, server, forge):
     start(project, server)
     lower_threshold(project)
@@ -114,6 +115,7 @@ def test_the_label_approves_one_commit_even_where_it_cannot_be_taken_off(project
     assert forge.state["labels"] == []
 
 
+@pytest.mark.slow
 def test_a_fork_passes_on_the_cache_and_is_otherwise_told_how_to_get_a_run(project, server, forge):
     start(project, server, openai={"model": "m", "base_url": server.url, "api_key_env": "OPENAI_API_KEY"})
     forge.secrets["OPENAI_API_KEY"] = "sk-test-0123456789"
@@ -137,6 +139,7 @@ def test_a_fork_passes_on_the_cache_and_is_otherwise_told_how_to_get_a_run(proje
     assert forge.pull_request(fork=True).code == 0, "its own cache does not hide the newer one of main"
 
 
+@pytest.mark.slow
 def test_weeks_of_drift_reach_the_issue_the_history_and_open_pull_requests(project, server, forge):
     start(project, server)
     sound = server.answer
@@ -187,6 +190,7 @@ def answer_wrongly(server, word, times=1000):
     server.answer = lambda seen: "no" if seen.body["input"] == word and next(wrong, -1) >= 0 else seen.body["input"]
 
 
+@pytest.mark.slow
 def test_noise_opens_no_issue_and_drift_does_though_the_gate_allows_it_and_its_cause_is_unknown(project, server, forge):
     start(project, server, http={"url": server.url})
     allow_losses(project)
@@ -213,6 +217,7 @@ def test_noise_opens_no_issue_and_drift_does_though_the_gate_allows_it_and_its_c
     assert "red" in forge.state["issues"][0]["body"]
 
 
+@pytest.mark.slow
 def test_a_change_is_compared_with_the_run_of_the_commit_that_it_would_be_merged_into(project, server, forge):
     start(project, server)
     allow_losses(project)
@@ -247,6 +252,7 @@ def test_a_change_is_compared_with_the_run_of_the_commit_that_it_would_be_merged
     assert queued.code == 2 and "Waiting for the run of the base" in queued.log
 
 
+@pytest.mark.slow
 def test_the_matrix_workflow_judges_the_whole_and_misses_no_shard(project, server, forge):
     start(project, server)
     sharded = project.read("ci/github/evals-sharded.yml")
@@ -278,6 +284,7 @@ def test_the_matrix_workflow_judges_the_whole_and_misses_no_shard(project, serve
     assert "shard 2/2 is missing" in broken.log
 
 
+@pytest.mark.slow
 def test_the_weekly_job_sees_drift_in_a_case_that_the_baseline_lacks(project, server, forge):
     start(project, server)
     project.write(

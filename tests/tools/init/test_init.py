@@ -65,6 +65,7 @@ def test_a_preset_takes_the_place_of_the_example(project, preset):
     assert project.casewatch("validate").code == 0
 
 
+@pytest.mark.slow
 def test_from_init_to_a_verdict_on_a_function_that_runs_every_time(project):
     project.write("app/bot.py", ECHO)
     project.write("greeting.txt", "Hello ")
@@ -101,6 +102,7 @@ def test_a_function_is_refused_only_where_its_file_cannot_have_it(project):
     assert 'did you mean "answer"?' in project.casewatch("add", "a", "--input", "a", "--exact", "a").out
 
 
+@pytest.mark.slow
 def test_a_server_is_cached_only_while_its_version_is_named(project, server):
     server.answer = lambda seen: seen.body["input"]
     project.casewatch("init", "--http", server.url)

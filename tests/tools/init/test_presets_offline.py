@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from casewatch.core.project import kit
 
 PRESETS = kit() / "presets"
@@ -34,6 +36,7 @@ def test_each_preset_keeps_to_its_own_folder():
         assert [path.name for path in (PRESETS / name / "evals").iterdir()] == [name]
 
 
+@pytest.mark.slow
 def test_all_are_green_with_known_failures_then_cached_and_a_worse_system_blocks(project):
     lay(project, *FAILING)
 
@@ -61,6 +64,7 @@ def reader(seen):
     return "I don’t know." if "founded" in seen.text else seen.text.splitlines()[1]
 
 
+@pytest.mark.slow
 def test_rag_needs_no_key_for_a_local_server_and_pays_only_for_the_step_that_changed(project, server):
     server.answer = reader
     project.env |= {"OPENAI_BASE_URL": server.url, "RAG_MODEL": "local"}

@@ -24,6 +24,7 @@ def run(project):
     return project.run().json
 
 
+@pytest.mark.slow
 def test_a_first_score_of_80_gives_78_and_turns_the_suite_green(project, run):
     before = project.read(SUITE)
 
@@ -43,6 +44,7 @@ def test_a_first_score_of_80_gives_78_and_turns_the_suite_green(project, run):
     assert refused.code == 3 and "had 5 errors (c0, c1, c2, c3, c4)" in refused.err
 
 
+@pytest.mark.slow
 def test_accept_says_what_it_accepts_and_why_it_cannot(project, run):
     first = project.casewatch("accept").out
     assert (
