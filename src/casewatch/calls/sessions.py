@@ -11,7 +11,7 @@ from casewatch.calls.context import CallContext
 from casewatch.calls.retry import StartAgain, choose_wait
 from casewatch.core.model import Case, Reply, Request, Suite
 from casewatch.core.values import Json
-from casewatch.systems import CallError, Connection, NotCalled
+from casewatch.systems import CallError, NotCalled
 
 _NO_SESSION = (
     "the server cannot tell whose turn this is, since it set no cookie and gets only the newest message; "
@@ -66,7 +66,7 @@ class Session:
                 if self._has_reused:
                     raise StartAgain()
             await self._begin(request)
-        elif not fixtures and not _can_continue(system.connection, self.id):  # a setup could have emptied the server
+        elif not fixtures and not system.connection.can_continue(self.id):  # a setup could have emptied the server
             raise CallError(_NO_SESSION)
         try:
             return await system(replace(request, remembered=True, afresh=self._afresh), validate)
@@ -132,9 +132,3 @@ class Session:
         if again.error:
             await asyncio.sleep(choose_wait(again.error, new._failures))
         return new
-
-
-def _can_continue(connection: Connection, session: str) -> bool:
-    from casewatch.systems import http  # only here, so that a run without conversations need not load it
-
-    return not isinstance(connection, http.Connection) or connection.can_continue(session)

@@ -11,7 +11,7 @@ _MOST_COMPARED = 2000  # lines
 def changed_lines(before: str, now: str) -> list[str]:
     """The lines that went, after "-", and those that came, after "+", each cut down to the place of its change."""
     old, new = before.splitlines(), now.splitlines()
-    start = _count_shared(old, new)
+    start = count_shared_start(old, new)
     old, new = old[start : start + _MOST_COMPARED], new[start : start + _MOST_COMPARED]
     gone: list[str] = []
     came: list[str] = []
@@ -25,14 +25,18 @@ def changed_lines(before: str, now: str) -> list[str]:
     return lines + [f"  and {hidden:,} more"] * bool(hidden)
 
 
-def _count_shared(old: Sequence[str], new: Sequence[str]) -> int:
+def count_shared_start(old: Sequence[object], new: Sequence[object]) -> int:
     """How many items both start with."""
     return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
+def count_shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    start = count_shared_start(old, new)
+    return start, count_shared_start(old[start:][::-1], new[start:][::-1])
+
+
 def _focus(old: str, new: str) -> tuple[str, str]:
-    start = _count_shared(old, new)
-    end = _count_shared(old[start:][::-1], new[start:][::-1])
+    start, end = count_shared_ends(old, new)
     skipped, dropped = max(start - _AROUND, 0), max(end - _AROUND, 0)
     first, second = (
         "..." * bool(skipped) + line[skipped : len(line) - dropped] + "..." * bool(dropped) for line in (old, new)

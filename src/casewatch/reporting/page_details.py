@@ -1,13 +1,13 @@
 """What the page shows inside an opened case, cut to size: how a step changed, the steps, the trials and the log."""
 
 import difflib
-from collections.abc import Sequence
 
 from casewatch.core.model import Step
 from casewatch.core.results import Result, Trial
 from casewatch.core.values import Json, as_text, encode
 from casewatch.core.words import plural
 from casewatch.reporting import phrases
+from casewatch.reporting.differences import count_shared_ends, count_shared_start
 from casewatch.reporting.excerpts import clip
 
 _ROOMS = (20_000, 2000, 200)  # characters for each text: the first at which a case's details fit _MOST_BYTES
@@ -34,22 +34,13 @@ def describe_difference(case: Result, room: int) -> Json:
 def _compare(before: str, now: str) -> list[tuple[str, str]]:
     """Runs of lines, old and new. The texts are compared whole, since clipping them first could cut off the change."""
     old, new = before.split("\n"), now.split("\n")
-    start, end = _count_shared_ends(old, new)
+    start, end = count_shared_ends(old, new)
     a, b = old[start : len(old) - end], new[start : len(new) - end]
     middle = [(a, b)]
     if max(len(a), len(b)) <= _MOST_COMPARED:
         middle = [(a[i:j], b[k:n]) for _, i, j, k, n in difflib.SequenceMatcher(None, a, b).get_opcodes()]
     runs = [(old[:start], new[:start]), *middle, (old[len(old) - end :], new[len(new) - end :])]
     return [(_join(gone), _join(came)) for gone, came in runs if gone or came]
-
-
-def _count_shared_start(old: Sequence[Json], new: Sequence[Json]) -> int:
-    return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-
-
-def _count_shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    start = _count_shared_start(old, new)
-    return start, _count_shared_start(old[start:][::-1], new[start:][::-1])
 
 
 def _join(lines: list[str]) -> str:
@@ -65,7 +56,7 @@ def _fit(runs: list[tuple[str, str]], room: int) -> list[Json]:
         if old == new:
             blocks.append(_clip_middle(old, room // 10))
         else:
-            start, end = _count_shared_ends(old, new)
+            start, end = count_shared_ends(old, new)
             first, last = _clip_middle(old[:start], room // 10), _clip_middle(old[len(old) - end :], room // 10)
             blocks.append([first + clip(side[start : len(side) - end], room // 2) + last for side in (old, new)])
         left -= len(encode(blocks[-1]))
@@ -109,7 +100,7 @@ def _describe_steps(steps: tuple[Step, ...], room: int) -> list[Json]:
         settings = {name: value for name, value in step.request.items() if name != "messages"}
         settings_text = "\n".join(f"{name}: {as_text(value)}" for name, value in settings.items())
         earlier, said, old_settings = latest.get(opening := encode(messages[:1]), (0, [], ""))
-        shared = min(_count_shared_start(said, messages), max(len(messages) - 1, 0))
+        shared = min(count_shared_start(said, messages), max(len(messages) - 1, 0))
         reply = _as_message(step)
         latest[opening] = number, [*messages, reply], settings_text
         described.append(

@@ -84,6 +84,10 @@ class Connection(ABC):
     async def hold(self, session: str) -> None:  # noqa: B027
         """Keep what a session needs, until its end."""
 
+    def can_continue(self, session: str) -> bool:
+        """Whether it could tell that a further turn belongs to this session."""
+        return True
+
     async def end_session(self, session: str) -> None:  # noqa: B027
         """Let go of that."""
 
